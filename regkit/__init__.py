@@ -1,0 +1,30 @@
+"""Align serial H&E and IHC whole-slide images, carry annotations across, and measure stains.
+
+Each name is imported on first use, so that a command pays only for what it runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from regkit.core.errors import RegkitError as RegkitError
+from regkit.core.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from regkit.registration.alignment import Alignment as Alignment
+    from regkit.slides.slide import Slide as Slide
+
+_HOMES = {
+    "Alignment": "registration.alignment",
+    "Slide": "slides.slide",
+}
+__all__ = ["RegkitError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'regkit' has no attribute {name!r}")
+    return getattr(import_module(f"regkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

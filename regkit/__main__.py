@@ -1,0 +1,5 @@
+"""`python -m regkit`."""
+
+from regkit.cli.main import run
+
+run()

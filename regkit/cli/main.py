@@ -1,0 +1,45 @@
+"""The `regkit` program. Each command imports its work inside its function, which keeps start-up quick."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from regkit.cli import info
+from regkit.core.errors import RegkitError
+from regkit.core.version import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(info.info)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"regkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Align serial sections, carry annotations across and measure stains. For research, not diagnosis.
+
+    Exit status: 0 done; 1 bad input; 2 wrong usage; 3 ran, but the answer is review, fail or undetermined.
+    """
+
+
+def run() -> None:
+    """Run a command, turning bad input into one line and exit status 1."""
+    # regkit's matrices are small, and starting idle BLAS threads costs more than they could save.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())
+    # Leave as Ctrl-C does when a scheduler ends the job, so that partial files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="regkit")
+    except RegkitError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Errors, transforms, tables and atomic files. Knows nothing of slides or torch."""

@@ -1,0 +1,75 @@
+"""Writing files so that a reader sees the whole of one or none of it."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from regkit.core.errors import RegkitError
+from regkit.core.version import __version__
+
+StrPath = str | os.PathLike[str]
+
+
+def require_file(path: StrPath) -> Path:
+    """The path of an input, once it is known to be a file with something in it."""
+    path = Path(path)
+    if not path.exists():
+        raise RegkitError("no such file", "Check the path", path)
+    if path.is_dir():
+        raise RegkitError("is a folder", "Name a file inside it", path)
+    if not os.access(path, os.R_OK):
+        raise RegkitError("cannot be read", "Check its permissions", path)
+    if path.stat().st_size == 0:
+        raise RegkitError("the file is empty", "Copy or export it again", path)
+    return path
+
+
+def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath]) -> None:
+    """Raise if `output` is one of `inputs`, under any name."""
+    if Path(output).exists() and any(Path(source).exists() and Path(source).samefile(output) for source in inputs):
+        raise RegkitError("the output would overwrite an input", "Choose another output name", output)
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes `path` only if the block finishes."""
+    path = Path(path)
+    partial = path.parent / f".partial-{os.urandom(4).hex()}{''.join(path.suffixes[-2:])}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        cause = f"cannot be written ({error.strerror or error})"
+        raise RegkitError(cause, "Choose a writable place with free space", path) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_bytes(path: StrPath, data: bytes) -> None:
+    """Write a file atomically."""
+    with atomic_path(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_result(path: StrPath, content: Mapping[str, Any], *, format_version: int) -> None:
+    """Write a JSON result, stamped with its format and the regkit version, one top-level key a line."""
+    stamped = {"format_version": format_version, "regkit_version": __version__, **content}
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in stamped.items())
+    write_bytes(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def read_result(path: StrPath, kind: str, *, format_version: int) -> dict[str, Any]:
+    """Read what `write_result` wrote. `kind` names it in messages; formats past `format_version` are refused."""
+    try:
+        content = json.loads(require_file(path).read_bytes())
+        newer = content["format_version"] > format_version
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise RegkitError(f"is not a regkit {kind} file, or is damaged", f"Make the {kind} again", path) from error
+    if newer:
+        raise RegkitError(f"was written by a newer regkit ({content.get('regkit_version')})", "Upgrade regkit", path)
+    return content

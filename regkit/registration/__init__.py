@@ -1,0 +1,1 @@
+"""Finding, judging and applying the map between two sections."""

@@ -1,0 +1,154 @@
+"""One scan, read as RGB at any resolution."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import cv2
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath, require_file
+from regkit.core.raster import Raster
+from regkit.slides.formats import open_source
+from regkit.slides.source import Box
+
+PLAUSIBLE_MPP = (0.04, 100.0)
+"""A pixel size outside this range is a placeholder or a wrong unit."""
+
+_BAND_PIXELS = 8_000_000  # stored pixels held at a time while shrinking
+_TOLERANCE = 1.03  # a level this much coarser than asked for still serves
+_WHITE = (255, 255, 255)
+
+
+class Slide:
+    """A whole-slide scan or a plain image. Safe to read from several threads.
+
+    Args:
+        path: Anything OpenSlide opens, an OME-TIFF or other TIFF, a PNG or a JPEG.
+        mpp: Level-0 pixel size in µm, to use instead of what the file states.
+
+    Attributes:
+        mpp: Level-0 pixel size in µm; None if the file has none or an absurd one.
+        stated_mpp: What the file claims, plausible or not.
+        size: Level-0 width and height.
+        bounds: The scanned area in level-0 pixels. QuPath counts from its corner.
+    """
+
+    def __init__(self, path: StrPath, *, mpp: float | None = None) -> None:
+        self.path = require_file(path)
+        if mpp is not None and not _plausible(mpp):
+            fix = "Give µm a pixel, between {:g} and {:g}: a 20x scan is about 0.5".format(*PLAUSIBLE_MPP)
+            raise RegkitError(f"a pixel size of {mpp:g} µm is not plausible", fix, path)
+        self._source = source = open_source(self.path)
+        self.format, self.levels, self.stated_mpp = source.format, tuple(source.levels), source.stated_mpp
+        self.size: tuple[int, int] = source.levels[0].size
+        self.bounds: Box = source.bounds
+        self.mpp = mpp or (self.stated_mpp if self.stated_mpp and _plausible(self.stated_mpp) else None)
+
+    def require_mpp(self) -> float:
+        """The pixel size, for work that cannot be done without one."""
+        if self.mpp is None:
+            cause = f"its pixel size of {self.stated_mpp:g} µm is absurd" if self.stated_mpp else "has no pixel size"
+            raise RegkitError(cause, "Give it with --mpp (mpp= in Python)", self.path)
+        return self.mpp
+
+    def read_region(
+        self,
+        origin_xy: tuple[float, float],
+        size: tuple[int, int],
+        *,
+        mpp: float | None = None,
+        downsample: float | None = None,
+    ) -> Array:
+        """(height, width, 3) RGB bytes. Whatever is unscanned or beyond the slide is white.
+
+        Args:
+            origin_xy: The top-left corner in level-0 pixels; fractions count.
+            size: Width and height of the result, in its own pixels.
+            mpp: The result's pixel size in µm. Give this or `downsample`; with neither, level 0 is read.
+            downsample: Level-0 pixels that each pixel of the result spans.
+        """
+        if mpp is not None and downsample is not None:
+            raise RegkitError("both mpp and downsample are given", "Give one of them")
+        step = mpp / self.require_mpp() if mpp is not None else 1.0 if downsample is None else downsample
+        if not 0 < step < math.inf or min(size) < 1:
+            raise RegkitError(
+                f"cannot read {size[0]} × {size[1]} pixels at {step:g} times level 0", "Use sizes above 0"
+            )
+        fine_enough = [i for i, level in enumerate(self.levels) if min(level.downsample_xy) <= step * _TOLERANCE]
+        index = max(fine_enough, default=0)
+        level = self.levels[index]
+
+        # Average whole blocks of stored pixels, then interpolate the rest. The blocks lie on a grid that is fixed
+        # to the level, so a pixel's value does not depend on the window that it was read in.
+        block = max(1, int(step * _TOLERANCE / max(level.downsample_xy)))
+        unit = np.multiply(level.downsample_xy, block)
+        scale, start = step / unit, np.divide(origin_xy, unit)
+        if np.abs(scale - 1).max() * max(size) < 1e-3 and np.abs(start - start.round()).max() < 1e-3:
+            return self._read_blocks(index, block, start.round().astype(int), np.array(size))
+        first = np.floor(start - 0.5).astype(int)
+        blocks = self._read_blocks(index, block, first, np.ceil(start + scale * size + 0.5).astype(int) - first)
+        offset = start - first + scale / 2 - 0.5
+        matrix = np.array([[scale[0], 0, offset[0]], [0, scale[1], offset[1]]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(blocks, matrix, (int(size[0]), int(size[1])), flags=flags, borderValue=_WHITE)
+
+    def overview(self, max_side: int = 1024, *, box: Box | None = None) -> Raster:
+        """The scanned area, or `box`, at most `max_side` pixels long and never enlarged."""
+        box = box or self.bounds
+        step = max(1.0, max(box.width, box.height) / max_side)
+        size = (max(1, int(box.width / step + 1e-6)), max(1, int(box.height / step + 1e-6)))
+        return Raster(self.read_region((box.x, box.y), size, downsample=step), (box.x, box.y), step)
+
+    def close(self) -> None:
+        """Release the file."""
+        self._source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Slide({str(self.path)!r}, size={self.size}, mpp={self.mpp})"
+
+    def _read_blocks(self, level: int, block: int, first_xy: Array, count_xy: Array) -> Array:
+        """Means of `block` × `block` stored pixels, a band at a time so that memory stays bounded."""
+        stored = np.array(self.levels[level].size)
+        (x0, y0), (x1, y1) = np.maximum(first_xy, 0).tolist(), np.minimum(first_xy + count_xy, -(-stored // block))
+        x1, y1 = int(x1), int(y1)
+        if block == 1 and (x1 - x0, y1 - y0) == tuple(count_xy) and count_xy.prod() <= _BAND_PIXELS:
+            return self._source.read(level, x0, y0, x1 - x0, y1 - y0)
+        result = np.full((count_xy[1], count_xy[0], 3), 255, np.uint8)
+        if x1 <= x0 or y1 <= y0:
+            return result
+        rows = max(1, max(_BAND_PIXELS // ((x1 - x0) * block), 512) // block)
+        for top in range(y0, y1, rows):
+            shape = np.array([x1 - x0, min(rows, y1 - top)])
+            corner = np.array([x0, top]) * block
+            width, height = np.minimum(shape * block, stored - corner).tolist()
+            band = self._source.read(level, int(corner[0]), int(corner[1]), width, height)
+            if block > 1:
+                if width % block or height % block:
+                    band = cv2.copyMakeBorder(band, 0, -height % block, 0, -width % block, cv2.BORDER_REPLICATE)
+                band = cv2.resize(band, shape.tolist(), interpolation=cv2.INTER_AREA)
+            result[top - first_xy[1] :, x0 - first_xy[0] :][: shape[1], : shape[0]] = band
+        return result
+
+
+@contextmanager
+def opened(slide: "Slide | StrPath", *, mpp: float | None = None) -> Iterator[Slide]:
+    """A caller's open slide, left open, or a path, closed afterwards."""
+    if isinstance(slide, Slide) and mpp in (None, slide.mpp):
+        yield slide
+    else:
+        with Slide(slide.path if isinstance(slide, Slide) else slide, mpp=mpp) as own:
+            yield own
+
+
+def _plausible(mpp: float) -> bool:
+    return PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]

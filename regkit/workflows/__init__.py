@@ -1,0 +1,1 @@
+"""Whole jobs, from slides to files on disk."""

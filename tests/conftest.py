@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("REGKIT_TEST_DATA")
+    if not folder:
+        pytest.skip("set REGKIT_TEST_DATA to run the real-data tests")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def regkit_cli():
+    """Run the program as a user would. No input may ever end in a traceback."""
+
+    def run(*arguments, cwd=None):
+        command = [sys.executable, "-m", "regkit", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd)
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    return run
