@@ -1,0 +1,1 @@
+"""What the colours of a stained section mean: colour deconvolution and the marker registry."""
