@@ -1,0 +1,1 @@
+"""Finding, measuring and counting nuclei, and training the detectors that do it."""

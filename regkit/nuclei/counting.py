@@ -1,0 +1,169 @@
+"""Every nucleus of a slide, found and measured a tile at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from regkit.core.arrays import Array, Points
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
+from regkit.core.grid import TileGrid
+from regkit.core.progress import Progress, no_progress
+from regkit.core.raster import Raster
+from regkit.nuclei.detector import NEGATIVE, POSITIVE, Detections, Detector, load_detector
+from regkit.nuclei.outlines import DIRECTIONS, RAYS, areas, polygons
+from regkit.slides.slide import Slide, opened
+from regkit.slides.tiles import Tile, TileStream, tile_grid
+from regkit.stains.deconvolution import optical_density, unmix
+
+COARSEST = 2.2
+"""A scan whose pixels are more than this many times the model's does not show nuclei well enough to count."""
+
+_STEP_PX = 16  # tiles start and end on multiples of this, so that a strided network sees the same pixels in any tiling
+_MPP_TOLERANCE = 0.1
+_RINGS = np.array([0.4, 0.75], np.float32)  # where stain is sampled along each ray, clear of the blurred edge
+
+
+@dataclass(frozen=True, eq=False)
+class Nuclei:
+    """A row a nucleus, in 33 bytes (and 32 more with outlines).
+
+    Attributes:
+        centers_xy: (N, 2) level-0 pixels.
+        labels: Indices into `CLASSES`: positive, negative, other.
+        scores: The detector's confidence, 0 to 1.
+        area_um2: Area inside the outline.
+        haematoxylin: Mean optical density of the counterstain.
+        dab: Mean optical density of DAB.
+        radii: (N, RAYS) level-0 pixels to the outline, or None unless outlines were asked for.
+    """
+
+    centers_xy: Points
+    labels: Array
+    scores: Array
+    area_um2: Array
+    haematoxylin: Array
+    dab: Array
+    radii: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_positive(self) -> int:
+        return int(np.count_nonzero(self.labels == POSITIVE))
+
+    @property
+    def n_negative(self) -> int:
+        return int(np.count_nonzero(self.labels == NEGATIVE))
+
+    def select(self, which: Array | slice) -> "Nuclei":
+        """Some of the rows."""
+        return Nuclei(*(None if column is None else column[which] for column in self._columns()))
+
+    def outlines_xy(self) -> Array:
+        """(N, RAYS, 2) level-0 vertices, 256 bytes a nucleus: `select` a part of a large slide first."""
+        if self.radii is None:
+            raise RegkitError("these nuclei have no outlines", "Count them with outlines=True")
+        return polygons(self.centers_xy, self.radii.astype(np.float32))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Nuclei"]) -> "Nuclei":
+        """The rows of one or more parts, in order."""
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))
+
+    def _columns(self) -> list:
+        return [getattr(self, column.name) for column in fields(self)]
+
+
+@dataclass(frozen=True, eq=False)
+class NucleiCount:
+    """The nuclei, the tiles that were looked at, and those among them that could not be decoded."""
+
+    nuclei: Nuclei
+    grid: TileGrid
+    unreadable: TileGrid
+
+
+def count_nuclei(
+    slide: Slide | StrPath,
+    detector: Detector | None = None,
+    *,
+    mask: Raster | None = None,
+    white_rgb: ArrayLike = (255, 255, 255),
+    outlines: bool = False,
+    tile_px: int | None = None,
+    workers: int | None = None,
+    on_tile: Callable[[Tile], None] | None = None,
+    progress: Progress = no_progress,
+) -> NucleiCount:
+    """Find and measure the nuclei whose centres lie in `mask`, or anywhere on the slide.
+
+    Args:
+        detector: From `load_detector`; the shipped one by default.
+        white_rgb: The colour of the glass. It sets the zero of the stain densities and has no effect on detection.
+        tile_px: Changes speed and memory, not the answer. The model's own by default.
+        on_tile: Called with each readable tile, on the worker threads, to measure something else in the same pass.
+    """
+    detector = detector or load_detector()
+    card = detector.model.card
+    with opened(slide) as slide:
+        mpp = slide.require_mpp()
+        if mpp > COARSEST * card.mpp:
+            cause = f"pixels of {mpp:g} µm are too coarse to count nuclei in"
+            raise RegkitError(
+                cause, f"Give a scan of {COARSEST * card.mpp:g} µm or finer, or correct --mpp", slide.path
+            )
+        side = -(-(tile_px or card.tile_px) // _STEP_PX) * _STEP_PX
+        grid = tile_grid(slide, mpp=card.mpp, tile_px=side, margin_px=detector.margin_px, mpp_tolerance=_MPP_TOLERANCE)
+        x, y, width, height = slide.bounds
+        scanned = Raster(np.ones((1, 1), bool), (x, y), max(width, height))
+        grid = grid.trimmed(mask or scanned, _STEP_PX)
+
+        def count_tile(tile: Tile) -> Nuclei:
+            if on_tile:
+                on_tile(tile)
+            found = detector.detect(tile.raster.pixels)
+            xy = found.centers_xy * grid.downsample + tile.raster.origin_xy
+            keep = tile.owns(found.centers_xy) & (xy < (x + width, y + height)).all(axis=1)
+            found = found.select(keep if mask is None else keep & mask.at(xy).astype(bool))
+            return measure_nuclei(found, tile.raster, mpp, white_rgb, outlines=outlines)
+
+        stream = TileStream(slide, grid, workers=workers, progress=progress)
+        parts = list(stream.map(count_tile)) or [_no_nuclei(outlines)]
+    return NucleiCount(Nuclei.concatenate(parts), grid, stream.unreadable)
+
+
+def measure_nuclei(found: Detections, rgb: Raster, mpp: float, white_rgb: ArrayLike, *, outlines: bool) -> Nuclei:
+    """Size and stain of what a detector found in `rgb`, placed on a slide of `mpp` µm a level-0 pixel."""
+    if not len(found.labels):
+        return _no_nuclei(outlines)
+    radii = found.radii.astype(np.float32)
+    reach = (radii[:, None] * _RINGS[:, None]).reshape(len(radii), -1)
+    x, y = (
+        (found.centers_xy[:, axis, None].astype(np.float32) + reach * np.tile(DIRECTIONS[:, axis], len(_RINGS)))
+        .clip(0, rgb.size[axis] - 1)
+        .astype(np.intp)
+        for axis in (0, 1)
+    )
+    density = optical_density(rgb.pixels.reshape(-1, 3).take(y * rgb.size[0] + x, axis=0), white_rgb)
+    haematoxylin, dab = unmix(cv2.reduce(density, 1, cv2.REDUCE_AVG)[:, 0]).T
+    return Nuclei(
+        found.centers_xy * rgb.downsample + rgb.origin_xy,
+        found.labels.astype(np.uint8),
+        found.scores.astype(np.float32),
+        (areas(radii) * (rgb.downsample * mpp) ** 2).astype(np.float32),
+        haematoxylin,
+        dab,
+        (radii * rgb.downsample).astype(np.float16) if outlines else None,
+    )
+
+
+def _no_nuclei(outlines: bool) -> Nuclei:
+    none = np.zeros(0, np.float32)
+    radii = np.zeros((0, RAYS), np.float16) if outlines else None
+    return Nuclei(np.zeros((0, 2)), np.zeros(0, np.uint8), none, none, none, none, radii)
