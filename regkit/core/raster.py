@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from regkit.core.arrays import Array, Points
@@ -35,6 +36,17 @@ class Raster:
         left, top = max(column, 0), max(row, 0)
         origin = (self.origin_xy[0] + left * self.downsample, self.origin_xy[1] + top * self.downsample)
         return Raster(self.pixels[top : max(row + height, 0), left : max(column + width, 0)], origin, self.downsample)
+
+    def shrunk(self, factor: float) -> "Raster":
+        """The same place with pixels `factor` times as large, by averaging. Never enlarges."""
+        factor = min(factor, *self.size)
+        if factor <= 1:
+            return self
+        if factor > 2:  # halving is far quicker than any other ratio
+            return self.shrunk(2).shrunk(factor / 2)
+        method = cv2.INTER_AREA if factor == 2 else cv2.INTER_LINEAR
+        pixels = cv2.resize(self.pixels, None, fx=1 / factor, fy=1 / factor, interpolation=method)
+        return Raster(pixels, self.origin_xy, self.downsample * factor)
 
     def centers_xy(self, mask: Array | None = None) -> Points:
         """Level-0 centres of all pixels, or of those under `mask`, in row order."""

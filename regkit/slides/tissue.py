@@ -1,0 +1,101 @@
+"""Telling tissue from glass."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.masks import components, fill_holes, grow
+from regkit.core.raster import Raster
+from regkit.slides.artefacts import black_padding, coverslip_edges, pen_marks
+from regkit.slides.slide import Slide
+
+Colour = tuple[float, float, float]
+
+_MASK_MPP = 8.0
+_MASK_SIDE = (128, 2048)
+# In grey levels below the glass:
+_FAINT = 4.0  # tissue if it is also textured or coloured
+_PLAIN = 70.0  # tissue however smooth and grey
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    """An RGB overview, and on its grid the tissue and the artefacts (ink, coverslip edges, black padding)."""
+
+    overview: Raster
+    mask: Raster
+    artefacts: Raster
+    white_rgb: Colour
+
+
+def find_tissue(slide: Slide) -> Tissue:
+    """Mask a slide's scanned area at about 8 µm a pixel, or as near as 128 to 2,048 pixels a side allow."""
+    side = max(slide.bounds[2:]) * slide.mpp / _MASK_MPP if slide.mpp else 1024
+    return tissue_in(slide.overview(int(np.clip(side, *_MASK_SIDE))))
+
+
+def tissue_mask(rgb: Array) -> Array:
+    """Boolean mask of the tissue in a low-power RGB image."""
+    return tissue_in(Raster(rgb, (0, 0), 1.0)).mask.pixels
+
+
+def tissue_in(overview: Raster) -> Tissue:
+    """Mask an overview. Fat and other small gaps count as tissue; specks do not."""
+    white = glass_colour(overview.pixels)
+    rgb = cv2.transform(overview.pixels, np.diag(255 / np.array(white)))
+    padding = black_padding(overview.pixels)
+    stained = _stained(rgb) & ~padding
+    artefacts = padding | pen_marks(rgb, stained)
+    artefacts |= coverslip_edges(rgb, stained & ~artefacts)
+    stained &= ~artefacts
+
+    # A lace of thin walls, as in fat or lung, becomes solid where it covers enough of its neighbourhood.
+    lace = stained & ~grow(grow(stained, -2), 3)
+    mask = stained | grow(cv2.blur(lace.view(np.uint8) * 255, (13, 13)) > 30, -3)
+    labels, areas = components(mask)
+    mask = (areas >= max(min(1e-4 * mask.size, 0.01 * areas.max()), 12)).take(labels)
+    mask = fill_holes(mask, 0.002 * np.count_nonzero(mask)) & ~artefacts
+    return Tissue(overview, overview.with_pixels(mask), overview.with_pixels(artefacts), white)
+
+
+def glass_colour(rgb: Array) -> Colour:
+    """The commonest colour among bright, even, nearly grey pixels; in a field with no glass, its brightest."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    spread = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[::2, ::2]
+    colours, grey = rgb[::2, ::2], grey[::2, ::2]
+    red, green, blue = cv2.split(colours)
+    even = (spread <= 4) & (grey > 150) & (cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue)) < 20)
+    counts = np.bincount(grey[even], minlength=256)
+    if counts[:251].sum() > 0.05 * grey.size:  # pure white is then padding around greyer glass
+        counts[255] = 0
+    if counts.sum() > 0.005 * grey.size:
+        counts = np.convolve(counts, [1, 2, 1], "same")
+        level = np.flatnonzero((counts >= 0.3 * counts.max()) & (counts >= np.append(counts[1:], 0)))[-1]
+        glass = even & (np.abs(grey.astype(np.int16) - level) <= 1)
+        white = np.array(cv2.mean(colours, glass.view(np.uint8))[:3])
+    else:
+        white = colours[grey >= np.percentile(grey, 99)].mean(axis=0)
+        if white.min() < 170 or np.ptp(white) > 25:  # even the brightest pixels are stained
+            white = np.full(3, max(240.0, white.max()))
+    return float(white[0]), float(white[1]), float(white[2])
+
+
+def _stained(rgb: Array) -> Array:
+    """Darker than glass, leaving out the even grey of shading, bubbles and dirty glass."""
+    red, green, blue = cv2.split(rgb)
+    darkest = cv2.min(cv2.min(red, green), blue)
+    chroma = cv2.blur(cv2.max(cv2.max(red, green), blue) - darkest, (3, 3))
+    depth = (255 - darkest).astype(np.float32)
+    smooth = cv2.blur(depth, (3, 3))
+    texture = cv2.blur(np.abs(depth - smooth), (5, 5))
+    glass = texture[::3, ::3][smooth[::3, ::3] < _FAINT / 2]
+    noise = float(np.median(glass)) if len(glass) else 0.0
+    textured = texture > max(0.6, 2.5 * noise)
+    darker = (smooth > _FAINT + 2 * noise) & (depth > _FAINT)
+    darker &= depth > 0.1 * cv2.dilate(smooth, np.ones((7, 7), np.uint8))  # not the halo around dark tissue
+    sample = smooth[::3, ::3][(darker & textured)[::3, ::3]]
+    typical = float(np.percentile(sample, 75)) if len(sample) else 0.0
+    coloured = (chroma > 7) & (smooth > 0.15 * typical)  # a heavy stain tints the glass too
+    return darker & (textured | coloured | (smooth > _PLAIN))
