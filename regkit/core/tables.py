@@ -1,0 +1,158 @@
+"""Tables as people save them: comma, semicolon or tab, decimal point or comma, titles and empty rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath, atomic_path, require_file
+
+Spellings = Mapping[str, Sequence[str]]
+"""Column names, each with the other ways to write it. Case, spaces and punctuation never count."""
+
+_HEADER_WITHIN_LINES = 100
+_NUMBER = {
+    mark: re.compile(rf"[+-]?(\d{{1,3}}([{group} '\u2019\xa0\u202f]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, group in (".,", ",.")
+}
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells as text, every row as long as the header.
+
+    Attributes:
+        lines: Each row's line in the file, for messages.
+        columns: Where each column that was asked for, and found, stands.
+    """
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    columns: Mapping[str, int]
+    delimiter: str
+
+    def text(self, name: str) -> list[str]:
+        """One column, without spaces around its cells."""
+        index = self.columns[name]
+        return [row[index].strip() for row in self.rows]
+
+    def numbers(self, name: str) -> Array:
+        """One column as floats; NaN where a cell is empty or says NA."""
+        cells, mark = self.text(name), self.decimal_mark
+        values = np.array([_number(cell, mark) for cell in cells], dtype=np.float64)
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
+            if cells[row].lower() not in _MISSING:
+                cause = f"line {self.lines[row]}: {name} is {cells[row][:40]!r}, which is not a number like 12{mark}5"
+                raise RegkitError(cause, "Correct the cell or remove the row", self.path)
+        return values
+
+    @cached_property
+    def decimal_mark(self) -> str:
+        """The mark that the numbers show. Where 1,234 or 1.234 could be either, the separator must vouch for it."""
+        usual, doubt = ("," if self.delimiter == ";" else "."), None
+        for line, row in zip(self.lines, self.rows, strict=True):
+            for cell in (row[index].strip() for index in self.columns.values()):
+                if _EITHER_WAY.fullmatch(cell):
+                    doubt = doubt or (None if usual in cell else f"line {line}: {cell!r}")
+                elif len(marks := [mark for mark in ".," if _NUMBER[mark].fullmatch(cell)]) == 1:
+                    return marks[0]
+        if doubt:
+            fix = "Save it with commas between cells, decimal points and no thousands separators"
+            raise RegkitError(f"{doubt} could hold a decimal mark or a thousands separator", fix, self.path)
+        return usual
+
+
+def read_table(path: StrPath, required: Spellings, optional: Spellings | None = None) -> Table:
+    """Read a table whose header is the first row that names all the `required` columns."""
+    path = require_file(path)
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+        delimiter, skip = _find_header(text, required, path)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+        header = next(islice(reader, skip, None))
+        rows, lines = [], []
+        for row in reader:
+            if "".join(row[len(header) :]).strip():
+                cause = f"line {reader.line_num} has {len(row)} cells under a header of {len(header)}"
+                raise RegkitError(cause, f"Name every column, and quote cells that contain {delimiter!r}", path)
+            if "".join(row).strip() and row != header:
+                rows.append(row[: len(header)] + [""] * (len(header) - len(row)))
+                lines.append(reader.line_num)
+    except UnicodeDecodeError as error:
+        raise RegkitError("is not UTF-8 text", "Save it as CSV UTF-8", path) from error
+    except csv.Error as error:
+        raise RegkitError(f"is not a readable table ({error})", "Check its quotes, or save it again", path) from error
+    columns = {}
+    for name, found in _matches(header, {**required, **(optional or {})}).items():
+        if len(found) > 1:
+            cause = f"{' and '.join(repr(header[index]) for index in found)} could each be the column {name}"
+            raise RegkitError(cause, "Rename all but one", path)
+        columns[name] = found[0]
+    return Table(path, header, rows, lines, columns, delimiter)
+
+
+def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
+    """Write a table atomically. Pass names that did not come from a table through `as_text` first."""
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(header)
+        writer.writerows(rows)
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def plain_name(name: str) -> str:
+    """What is left of a name when case, spaces and punctuation do not count."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _find_header(text: str, required: Spellings, path: Path) -> tuple[str, int]:
+    """The delimiter, and the number of rows above the header."""
+    top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
+    candidates = [
+        (len(_matches(row, required)), -index, len(row), delimiter, row)
+        for delimiter in ",;\t|"
+        for index, row in enumerate(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
+        if "".join(row).strip()
+    ]
+    _, above, _, delimiter, row = max(candidates, default=(0, 0, 0, ",", []))
+    if missing := [name for name in required if name not in _matches(row, required)]:
+        cause = f"has no column {' or '.join(missing)} (found {', '.join(row)[:120]!r})"
+        raise RegkitError(cause, f"Give it a header row with {', '.join(required)}", path)
+    return delimiter, -above
+
+
+def _matches(header: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:
+    """For each wanted column, the cells that bear its own name, or else one of its other spellings."""
+    cells, found = [plain_name(cell) for cell in header], {}
+    for name, others in wanted.items():
+        for accepted in ({plain_name(name)}, set(map(plain_name, others))):
+            if name not in found and accepted.intersection(cells):
+                found[name] = [index for index, cell in enumerate(cells) if cell in accepted]
+    return found
+
+
+def _number(cell: str, mark: str) -> float:
+    cell = cell.replace("\u2212", "-")
+    try:
+        if mark == "." and cell.replace(".", "", 1).isdecimal():
+            return float(cell)
+        digits = re.sub(rf"[^\d{mark}eE+-]", "", cell).replace(mark, ".")
+        return float(digits) if _NUMBER[mark].fullmatch(cell) else np.nan
+    except ValueError:
+        return np.nan

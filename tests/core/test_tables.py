@@ -1,0 +1,58 @@
+import pytest
+
+from regkit import RegkitError
+from regkit.core.tables import as_text, read_table, write_table
+
+XY = {"x": (), "y": ("height",)}
+
+
+def read(tmp_path, content):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, XY, {"id": ()})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,x,y\n007,1234.5,2\n008,3,-4.25\n",
+        "\ufeffID;X;Y\r\n007;1234,5;2\r\n008;3;-4,25\r\n",
+        "id\tx\tHeight\r007\t1234,5\t2\r008\t3\t-4,25",
+        "Points, by x; checked\n\nid, x , y,\n\n007, 1234.5, 2,\n,,,\n008, 3, -4.25\n\n",
+        'id,x,y\n007,"1,234.5",2\nid,x,y\n008,3,\u22124.25\n',
+        "sep=;\nid;x;y\n007;1.234,5;2\n008;3;-4,25\n",
+        "id;x;y\n007;1 234.5;2\n008;3e0;-4.25\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    table = read(tmp_path, content)
+    assert table.text("id") == ["007", "008"]
+    assert table.numbers("x").tolist() == [1234.5, 3]
+    assert table.numbers("y").tolist() == [2, -4.25]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,z\n1,2\n", "no column y"),
+        ("\n\n", "no column x or y"),
+        ("x,y,X\n1,2,3\n", "could each be"),
+        ("x,y\n1,5,2,5\n", "line 2 has 4 cells"),
+        ("x,y\n\n1,2\nleft,3\n", "line 4: x is 'left'"),
+        ("x,y\ninf,2\n", "not a number"),
+        ('x,y\n"1,234",2\n', "thousands separator"),
+        ("x;y\n1.234;2\n", "thousands separator"),
+        ("x;y\n1.5;2\n2,5;3\n", "line 3"),
+        ('x,y,id\n1,2,"open\n3,4,b\n', "quotes"),
+        ("x,y\n1,2\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_an_unclear_table_is_refused_with_its_cause(tmp_path, content, message):
+    with pytest.raises(RegkitError, match=message):
+        read(tmp_path, content).numbers("x")
+
+
+def test_written_text_comes_back_and_is_no_formula(tmp_path):
+    names = ['a, "b"\nc', "=1+1", "µ"]
+    write_table(tmp_path / "out.csv", ["x", "y", "id"], [(1, 2, as_text(name)) for name in names])
+    assert read_table(tmp_path / "out.csv", {"id": ()}).text("id") == [names[0], "'=1+1", "µ"]

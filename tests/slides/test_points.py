@@ -1,0 +1,22 @@
+import pytest
+
+from regkit import RegkitError
+from regkit.slides.points import read_landmarks
+
+
+@pytest.mark.parametrize("header", ["moving_x,moving_y,fixed_x,fixed_y", "X moving,Y moving,Fixed X (px),Fixed Y (px)"])
+def test_landmarks_are_found_by_name(tmp_path, header):
+    (tmp_path / "pairs.csv").write_text(f"{header}\n1,2,3,4\n5,6,7,8\n9,10,11,12.5\n")
+    fixed, moving = read_landmarks(tmp_path / "pairs.csv")
+    assert fixed.tolist() == [[3, 4], [7, 8], [11, 12.5]]
+    assert moving.tolist() == [[1, 2], [5, 6], [9, 10]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("1,2,3,4\n5,6,7,8", "only 2 of the 3"), ("1,2,,4", "line 2: moving_x is empty"), ("1,2e9,3,4", "beyond")],
+)
+def test_too_few_or_incomplete_landmarks_are_refused(tmp_path, rows, message):
+    (tmp_path / "pairs.csv").write_text(f"fixed_x,fixed_y,moving_x,moving_y\n{rows}\n")
+    with pytest.raises(RegkitError, match=message):
+        read_landmarks(tmp_path / "pairs.csv")
