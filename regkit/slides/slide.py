@@ -78,7 +78,7 @@ class Slide:
             raise RegkitError(
                 f"cannot read {size[0]} × {size[1]} pixels at {step:g} times level 0", "Use sizes above 0"
             )
-        fine_enough = [i for i, level in enumerate(self.levels) if min(level.downsample_xy) <= step * _TOLERANCE]
+        fine_enough = [i for i, level in enumerate(self.levels) if max(level.downsample_xy) <= step * _TOLERANCE]
         index = max(fine_enough, default=0)
         level = self.levels[index]
 
