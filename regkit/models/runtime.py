@@ -1,0 +1,24 @@
+"""ONNX Runtime, with its telemetry off. Import it from nowhere else."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from regkit.core.errors import RegkitError
+
+
+def open_session(path: Path) -> Any:
+    """An inference session that computes on the calling thread, so that the tile stream's threads can share it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the official wheels report usage unless this is set before they load
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would plan, and keep, memory for each shape of tile
+    options.log_severity_level = 4
+    errors = onnxruntime.capi.onnxruntime_pybind11_state
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+    except (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.InvalidProtobuf) as error:
+        raise RegkitError("is not an ONNX network, or is damaged", "Copy or train the model again", path) from error

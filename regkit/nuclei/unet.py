@@ -1,0 +1,109 @@
+"""The shipped detector: a small U-Net, run without torch.
+
+For each cell of 4 × 4 pixels the network gives 2 × 2 logits of being a nucleus's centre, the logits of that nucleus's
+class, and the logarithms of its radii.
+"""
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from regkit.core.arrays import Array, Points
+from regkit.core.errors import RegkitError
+from regkit.models.folder import CARD_NAME, ModelFolder
+from regkit.models.runtime import open_session
+from regkit.nuclei.detector import CLASSES, Detections
+from regkit.nuclei.outlines import RAYS
+
+ARCHITECTURE = "unet"
+CELL_PX, HEAT_PX, COARSEST_PX = 4, 2, 16
+"""Pixels to a cell of the output, to a point of the centre heatmap, and to a cell of the deepest layer."""
+HEAT, CLASS, RADII = slice(0, 4), slice(4, 7), slice(7, 7 + RAYS)
+"""The output's channels."""
+RADIUS_UNIT_PX = 8.0
+
+_SAME_NUCLEUS = 0.8  # a weaker centre within this share of a stronger one's radius is the same nucleus
+_FARTHEST_TWIN_PX = 16
+
+
+class UNetDetector:
+    """See `Detector`."""
+
+    margin_px = 32
+
+    def __init__(self, model: ModelFolder) -> None:
+        self.model = model
+        self._session = open_session(model.weights_path)
+        if [each.name for each in self._session.get_outputs()] != ["maps"] or model.card.classes != CLASSES:
+            raise RegkitError("is not regkit's nuclei U-Net", "Train the model again", model.weights_path)
+        if not 0 < model.card.cutoffs.get("score", 0) < 1:
+            raise RegkitError('"cutoffs" needs a "score" between 0 and 1', "Correct it", model.path / CARD_NAME)
+
+    def detect(self, rgb: Array) -> Detections:
+        height, width = rgb.shape[:2]
+        found = decode(self.maps(rgb), self.model.card.cutoffs["score"])
+        return found.select((found.centers_xy < (width, height)).all(axis=1))
+
+    def maps(self, rgb: Array) -> Array:
+        """The network's (channels, rows, columns) output, for the image padded with white to whole deepest cells."""
+        below, right = (-side % COARSEST_PX for side in rgb.shape[:2])
+        if below or right:
+            rgb = cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(255, 255, 255))
+        darkness = np.empty((1, 3, *rgb.shape[:2]), np.float32)
+        for plane, channel in zip(darkness[0], cv2.split(cv2.bitwise_not(rgb)), strict=True):
+            plane[:] = channel
+        return self._session.run(None, {"darkness": darkness})[0][0]
+
+
+def load(model: ModelFolder) -> UNetDetector:
+    return UNetDetector(model)
+
+
+def decode(maps: Array, min_score: float) -> Detections:
+    """The nuclei in the network's output."""
+    logits = np.empty((maps.shape[1] * 2, maps.shape[2] * 2), np.float32)
+    for channel, plane in enumerate(maps[HEAT]):
+        logits[channel // 2 :: 2, channel % 2 :: 2] = plane
+    centers, scores = _peaks(cv2.GaussianBlur(logits, (3, 3), 0), min_score)
+    values = read_cells(maps, centers)
+    found = Detections(centers, values[:, CLASS].argmax(axis=1), scores, radii_px(values))
+    return found.select(~_twins(found))
+
+
+def read_cells(maps: Array, xy: Points) -> Array:
+    """(N, channels) of the output cell under each point."""
+    column, row = (xy // CELL_PX).astype(np.intp).clip(0, (maps.shape[2] - 1, maps.shape[1] - 1)).T
+    return maps.reshape(len(maps), -1).take(row * maps.shape[2] + column, axis=1).T
+
+
+def radii_px(cells: Array) -> Array:
+    """(N, RAYS) radii from what `read_cells` gave."""
+    return RADIUS_UNIT_PX * np.exp(cells[:, RADII].clip(-2.5, 2))
+
+
+def _peaks(logits: Array, min_score: float) -> tuple[Points, Array]:
+    """Local maxima, each placed and scored at the top of a parabola so that the pixel grid matters little."""
+    floor = np.log(min_score / (1 - min_score))
+    padded = cv2.copyMakeBorder(logits, 1, 1, 1, 1, cv2.BORDER_REPLICATE).ravel()
+    highest = cv2.dilate(logits, np.ones((3, 3), np.uint8))
+    row, column = np.divmod(np.flatnonzero((logits == highest) & (logits > floor - 0.5)), logits.shape[1])
+    stride = logits.shape[1] + 2
+    at = (row + 1) * stride + column + 1
+    before, top, after = padded[at[:, None] - (1, stride)], padded[at, None], padded[at[:, None] + (1, stride)]
+    shift = (after - before) / (2 * np.maximum(2 * top - before - after, 1e-6))
+    height = top[:, 0] + (shift * (after - before) / 4).sum(axis=1)
+    centers = ((np.column_stack([column, row]) + 0.5 + shift) * HEAT_PX).clip(0)
+    return centers[height > floor], 1 / (1 + np.exp(-height[height > floor]))
+
+
+def _twins(found: Detections) -> Array:
+    """Which centres lie well inside a stronger one's outline."""
+    tree = KDTree(found.centers_xy, balanced_tree=False)
+    first, second = tree.query_pairs(_FARTHEST_TWIN_PX, output_type="ndarray").T
+    swap = found.scores[first] < found.scores[second]
+    strong, weak = np.where(swap, second, first), np.where(swap, first, second)
+    dx, dy = (found.centers_xy[weak] - found.centers_xy[strong]).T
+    ray = np.rint(np.arctan2(dy, dx) * (RAYS / (2 * np.pi))).astype(np.intp) % RAYS
+    twins = np.zeros(len(found.scores), bool)
+    twins[weak[np.hypot(dx, dy) < _SAME_NUCLEUS * found.radii[strong, ray]]] = True
+    return twins
