@@ -11,11 +11,19 @@ from regkit.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from regkit.registration.alignment import Alignment as Alignment
+    from regkit.registration.transfer import transfer as transfer
+    from regkit.registration.warping import WarpedSlide as WarpedSlide
+    from regkit.registration.warping import tile_pairs as tile_pairs
+    from regkit.registration.warping import warp as warp
     from regkit.slides.slide import Slide as Slide
 
 _HOMES = {
     "Alignment": "registration.alignment",
     "Slide": "slides.slide",
+    "WarpedSlide": "registration.warping",
+    "tile_pairs": "registration.warping",
+    "transfer": "registration.transfer",
+    "warp": "registration.warping",
 }
 __all__ = ["RegkitError", *_HOMES]
 

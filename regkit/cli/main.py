@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from regkit.cli import info
+from regkit.cli import info, transfer, warp
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(info.info)
+app.command()(transfer.transfer)
+app.command()(warp.warp)
 
 
 def _print_version(asked: bool) -> None:

@@ -24,6 +24,7 @@ class OpenSlideSource:
         self.format = properties.get(openslide.PROPERTY_NAME_VENDOR, "openslide")
         steps = zip(slide.level_dimensions, slide.level_downsamples, strict=True)
         self.levels = [Level(size, (step, step)) for size, step in steps]
+        self.shortcuts: list[Level] = []
         whole = zip(Box._fields, (0, 0, *slide.dimensions), strict=True)
         self.bounds = Box(*(int(properties.get(f"openslide.bounds-{name}", value)) for name, value in whole))
         sides = [float(properties[key]) for key in ("openslide.mpp-x", "openslide.mpp-y") if key in properties]

@@ -28,6 +28,7 @@ class PictureSource:
             raise damaged(path, error) from error
         steps = [step for step in (2, 4, 8) if format == "jpeg" and min(width, height) >= 256 * step]
         self.levels = [Level((-(-width // step), -(-height // step)), (step, step)) for step in (1, *steps)]
+        self.shortcuts: list[Level] = []
         self.bounds = Box(0, 0, width, height)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Array:

@@ -22,7 +22,7 @@ from regkit.core.files import StrPath, atomic_path
 from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress, no_progress
 from regkit.core.version import __version__
-from regkit.slides.source import Box
+from regkit.slides.source import MAX_DECODED_PIXELS, Box
 
 Compression = Literal["jpeg", "deflate"]
 Rgb = tuple[int, int, int]
@@ -46,6 +46,19 @@ def pyramid_format(path: StrPath) -> str:
         if Path(path).name.lower().endswith(suffix):
             return name
     raise RegkitError("the name does not say which format to write", "End it in .ome.tiff, .tiff or .svs", path)
+
+
+def paint_array(size: tuple[int, int], paint: Painter) -> Array:
+    """The image that `write_pyramid` would write, as one array."""
+    width, height = size
+    if width * height > MAX_DECODED_PIXELS:
+        cause = f"{width:,} × {height:,} pixels are too many for one array; the limit is {MAX_DECODED_PIXELS:,}"
+        raise RegkitError(cause, "Ask for a smaller or coarser region, or write a file")
+    rgb = np.empty((height, width, 3), np.uint8)
+    for y, x in product(range(0, height, BLOCK), range(0, width, BLOCK)):
+        part = rgb[y : y + BLOCK, x : x + BLOCK]
+        part[:] = paint(Box(x, y, part.shape[1], part.shape[0]))
+    return rgb
 
 
 def write_pyramid(
@@ -126,7 +139,7 @@ class _Plan:
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    """A block's encoded tiles by (row, column) in its level, and its pixels (or one colour) as a tile of the next level."""
+    """Encoded tiles by (row, column) in their level, and the pixels or one colour of a tile of the next level."""
 
     tiles: dict[tuple[int, int], bytes | bytearray]
     reduced: Array

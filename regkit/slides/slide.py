@@ -1,7 +1,7 @@
 """One scan, read as RGB at any resolution."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -39,11 +39,11 @@ class Slide:
 
     def __init__(self, path: StrPath, *, mpp: float | None = None) -> None:
         self.path = require_file(path)
-        if mpp is not None and not _plausible(mpp):
-            fix = "Give µm a pixel, between {:g} and {:g}: a 20x scan is about 0.5".format(*PLAUSIBLE_MPP)
-            raise RegkitError(f"a pixel size of {mpp:g} µm is not plausible", fix, path)
+        if mpp is not None:
+            check_mpp(mpp, path)
         self._source = source = open_source(self.path)
         self.format, self.levels, self.stated_mpp = source.format, tuple(source.levels), source.stated_mpp
+        self._choices = (*source.levels, *source.shortcuts)
         self.size: tuple[int, int] = source.levels[0].size
         self.bounds: Box = source.bounds
         self.mpp = mpp or (self.stated_mpp if self.stated_mpp and _plausible(self.stated_mpp) else None)
@@ -71,21 +71,8 @@ class Slide:
             mpp: The result's pixel size in µm. Give this or `downsample`; with neither, level 0 is read.
             downsample: Level-0 pixels that each pixel of the result spans.
         """
-        if mpp is not None and downsample is not None:
-            raise RegkitError("both mpp and downsample are given", "Give one of them")
-        step = mpp / self.require_mpp() if mpp is not None else 1.0 if downsample is None else downsample
-        if not 0 < step < math.inf or min(size) < 1:
-            raise RegkitError(
-                f"cannot read {size[0]} × {size[1]} pixels at {step:g} times level 0", "Use sizes above 0"
-            )
-        fine_enough = [i for i, level in enumerate(self.levels) if max(level.downsample_xy) <= step * _TOLERANCE]
-        index = max(fine_enough, default=0)
-        level = self.levels[index]
-
-        # Average whole blocks of stored pixels, then interpolate the rest. The blocks lie on a grid that is fixed
-        # to the level, so a pixel's value does not depend on the window that it was read in.
-        block = max(1, int(step * _TOLERANCE / max(level.downsample_xy)))
-        unit = np.multiply(level.downsample_xy, block)
+        step = requested_step(size, mpp, downsample, self.require_mpp)
+        index, block, unit = self._stored_grid(step)
         scale, start = step / unit, np.divide(origin_xy, unit)
         if np.abs(scale - 1).max() * max(size) < 1e-3 and np.abs(start - start.round()).max() < 1e-3:
             return self._read_blocks(index, block, start.round().astype(int), np.array(size))
@@ -95,6 +82,19 @@ class Slide:
         matrix = np.array([[scale[0], 0, offset[0]], [0, scale[1], offset[1]]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(blocks, matrix, (int(size[0]), int(size[1])), flags=flags, borderValue=_WHITE)
+
+    def read_uninterpolated(self, low_xy: Array, high_xy: Array, downsample: float) -> tuple[Array, Array, Array]:
+        """Pixels of a level-0 rectangle, up to twice as fine as `downsample`, for a caller that resamples them itself.
+
+        Returns RGB bytes, their top-left corner, and the level-0 pixels that each spans along x and y. They stop at
+        the slide's edge, and are empty if the rectangle lies beyond it.
+        """
+        index, block, unit = self._stored_grid(downsample)
+        limit = -(-np.array(self._choices[index].size) // block)
+        first = np.floor(low_xy / unit - 0.5).clip(0, limit).astype(int)
+        count = np.ceil(high_xy / unit + 0.5).clip(0, limit).astype(int) - first
+        pixels = self._read_blocks(index, block, first, count) if count.all() else np.zeros((0, 0, 3), np.uint8)
+        return pixels, first * unit, unit
 
     def overview(self, max_side: int = 1024, *, box: Box | None = None) -> Raster:
         """The scanned area, or `box`, at most `max_side` pixels long and never enlarged."""
@@ -116,9 +116,19 @@ class Slide:
     def __repr__(self) -> str:
         return f"Slide({str(self.path)!r}, size={self.size}, mpp={self.mpp})"
 
+    def _stored_grid(self, step: float) -> tuple[int, int, Array]:
+        """The level to read, the side of the blocks to average in it, and a block's size in level-0 pixels.
+
+        The blocks lie on a grid that is fixed to the level, so a pixel does not depend on the window it is read in.
+        """
+        steps = [max(level.downsample_xy) for level in self._choices]
+        index = steps.index(max((each for each in steps if each <= step * _TOLERANCE), default=steps[0]))
+        block = max(1, int(step * _TOLERANCE / steps[index]))
+        return index, block, np.multiply(self._choices[index].downsample_xy, block)
+
     def _read_blocks(self, level: int, block: int, first_xy: Array, count_xy: Array) -> Array:
         """Means of `block` × `block` stored pixels, a band at a time so that memory stays bounded."""
-        stored = np.array(self.levels[level].size)
+        stored = np.array(self._choices[level].size)
         (x0, y0), (x1, y1) = np.maximum(first_xy, 0).tolist(), np.minimum(first_xy + count_xy, -(-stored // block))
         x1, y1 = int(x1), int(y1)
         if block == 1 and (x1 - x0, y1 - y0) == tuple(count_xy) and count_xy.prod() <= _BAND_PIXELS:
@@ -148,6 +158,25 @@ def opened(slide: "Slide | StrPath", *, mpp: float | None = None) -> Iterator[Sl
     else:
         with Slide(slide.path if isinstance(slide, Slide) else slide, mpp=mpp) as own:
             yield own
+
+
+def requested_step(
+    size: tuple[int, int], mpp: float | None, downsample: float | None, level0_mpp: Callable[[], float]
+) -> float:
+    """The level-0 pixels that one pixel spans, from the arguments of a `read_region`."""
+    if mpp is not None and downsample is not None:
+        raise RegkitError("both mpp and downsample are given", "Give one of them")
+    step = mpp / level0_mpp() if mpp is not None else 1.0 if downsample is None else downsample
+    if not 0 < step < math.inf or min(size) < 1:
+        raise RegkitError(f"cannot read {size[0]} × {size[1]} pixels at {step:g} times level 0", "Use sizes above 0")
+    return step
+
+
+def check_mpp(mpp: float, path: StrPath | None = None) -> None:
+    """Refuse a pixel size that a user gave, if it is absurd."""
+    if not _plausible(mpp):
+        fix = "Give µm a pixel, between {:g} and {:g}: a 20x scan is about 0.5".format(*PLAUSIBLE_MPP)
+        raise RegkitError(f"a pixel size of {mpp:g} µm is not plausible", fix, path)
 
 
 def _plausible(mpp: float) -> bool:

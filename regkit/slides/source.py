@@ -36,10 +36,15 @@ class Level:
 
 
 class Source(Protocol):
-    """A reader. `read` may be called from several threads at once."""
+    """A reader. `read` may be called from several threads at once.
+
+    `shortcuts` are further levels that the file does not store but that decode quickly. They are numbered on from
+    the last of `levels`.
+    """
 
     format: str
     levels: list[Level]
+    shortcuts: list[Level]
     bounds: Box
     stated_mpp: float | None
 

@@ -2,6 +2,7 @@
 
 import struct
 import threading
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import tifffile
 
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
+from regkit.slides.jpeg_tiles import SHRINKS, decode_jpeg_tile, has_jpeg_tiles
 from regkit.slides.source import Box, Level, as_rgb, check_decodable, damaged
 from regkit.slides.tiff_metadata import is_fluorescence, stated_mpp
 
 # tifffile and its codecs report a malformed file with any of these.
 TIFF_ERRORS = (ValueError, RuntimeError, LookupError, TypeError, ArithmeticError, SyntaxError, OSError, struct.error)
+
+_CACHE_BYTES = 64 << 20
 
 
 class TiffSource:
@@ -23,7 +27,7 @@ class TiffSource:
     def __init__(self, path: Path, tiff: tifffile.TiffFile) -> None:
         self._path, self._tiff = path, tiff
         self._lock = threading.Lock()
-        self._last_strip: tuple[tuple[int, int], Array] | None = None
+        self._cache = _TileCache()
         self._check_directory()
         series = max(tiff.series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
         self._check_brightfield(series)
@@ -31,14 +35,18 @@ class TiffSource:
         sizes = [(level.keyframe.imagewidth, level.keyframe.imagelength) for level in series.levels]
         self.format = "aperio" if tiff.is_svs else "ome-tiff" if tiff.is_ome else "tiff"
         self.levels = [Level.covering(size, sizes[0]) for size in sizes]
+        self.shortcuts: list[Level] = []
+        self._stored_and_shrink = [(index, 1) for index in range(len(sizes))]
+        self._add_shortcuts()
         self.bounds = Box(0, 0, *sizes[0])
         self.stated_mpp = stated_mpp(tiff, series)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Array:
+        level, shrink = self._stored_and_shrink[level]
         try:
-            planes = [self._read_plane(page, plane, x, y, width, height) for page, plane in self._planes[level]]
+            planes = [self._read_plane(*plane, shrink, x, y, width, height) for plane in self._planes[level]]
         except TIFF_ERRORS as error:
-            raise damaged(self._path, f"near x={x}, y={y} of level {level}: {error}") from error
+            raise damaged(self._path, f"near x={x * shrink}, y={y * shrink} of level {level}: {error}") from error
         pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
         key = self._planes[level][0][0].keyframe
         if key.photometric == tifffile.PHOTOMETRIC.PALETTE:
@@ -49,6 +57,17 @@ class TiffSource:
 
     def close(self) -> None:
         self._tiff.close()
+        self._cache = _TileCache()
+
+    def _add_shortcuts(self) -> None:
+        """Halves, quarters and eighths of each JPEG level, short of the next level that is stored."""
+        for index, level in enumerate(self.levels):
+            (width, height), (across, down) = level.size, level.downsample_xy
+            next_width = self.levels[index + 1].size[0] if index + 1 < len(self.levels) else 0
+            for shrink in SHRINKS if has_jpeg_tiles(self._planes[index][0][0].keyframe) else ():
+                if width / shrink > 1.2 * next_width and min(width, height) >= 8 * shrink:
+                    self.shortcuts.append(Level((width // shrink, height // shrink), (across * shrink, down * shrink)))
+                    self._stored_and_shrink.append((index, shrink))
 
     def _check_directory(self) -> None:
         """tifffile stops quietly at a page that lies beyond the end of the file."""
@@ -83,9 +102,8 @@ class TiffSource:
         _ = key.decode  # built here because building it is not thread-safe
         return [(page, plane) for page in pages for plane in range(key.shaped[0])]
 
-    def _read_plane(self, page: Any, plane: int, x: int, y: int, width: int, height: int) -> Array:
+    def _read_plane(self, page: Any, plane: int, shrink: int, x: int, y: int, width: int, height: int) -> Array:
         key = page.keyframe
-        samples = key.shaped[-1]
         if key.is_memmappable and not key.is_tiled:
             stored = np.memmap(self._path, self._tiff.byteorder + key.dtype.char, "r", page.dataoffsets[0], key.shaped)
             return np.array(stored[plane, 0, y : y + height, x : x + width], dtype=key.dtype)
@@ -94,12 +112,15 @@ class TiffSource:
         )
         check_decodable(self._path, tile_width * tile_height)
         across, down = -(-key.imagewidth // tile_width), -(-key.imagelength // tile_height)
-        window = np.empty((height, width, samples), key.dtype)
+        tile_width, tile_height = tile_width // shrink, tile_height // shrink
+        window = np.empty((height, width, key.shaped[-1]), key.dtype)
+        # Small windows come with neighbours that share their tiles. One strip may be the whole image.
+        keep = window.nbytes < _CACHE_BYTES // 5 or not key.is_tiled
         for row in range(y // tile_height, (y + height - 1) // tile_height + 1):
             top, bottom = max(y, row * tile_height), min(y + height, (row + 1) * tile_height)
             for column in range(x // tile_width, (x + width - 1) // tile_width + 1):
                 left, right = max(x, column * tile_width), min(x + width, (column + 1) * tile_width)
-                tile = self._segment(page, (plane * down + row) * across + column)
+                tile = self._segment(page, (plane * down + row) * across + column, shrink, keep)
                 target = window[top - y : bottom - y, left - x : right - x]
                 if tile is None:
                     target[:] = np.iinfo(key.dtype).max
@@ -107,20 +128,46 @@ class TiffSource:
                     target[:] = tile[top % tile_height :, left % tile_width :][: bottom - top, : right - left]
         return window
 
-    def _segment(self, page: Any, index: int) -> Array | None:
+    def _segment(self, page: Any, index: int, shrink: int, keep: bool) -> Array | None:
         """One decoded tile or strip; None where the scanner stored nothing."""
         key, place = page.keyframe, (page.dataoffsets[index], page.databytecounts[index])
         if not all(place):
             return None
-        last = self._last_strip
-        if last and last[0] == place:
-            return last[1]
-        pixels = key.decode(self._bytes(*place), index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
-        if not key.is_tiled:
-            self._last_strip = (place, pixels)  # it may be the whole image
+        name = (key.offset, *place, shrink)
+        pixels = self._cache.get(name)
+        if pixels is None:
+            data = self._bytes(*place)
+            if has_jpeg_tiles(key):
+                pixels = decode_jpeg_tile(page, data, shrink)
+            else:
+                pixels = key.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
+            if keep:
+                self._cache.put(name, pixels)
         return pixels
 
     def _bytes(self, offset: int, count: int) -> bytes:
         with self._lock:
             self._tiff.filehandle.seek(offset)
             return self._tiff.filehandle.read(count)
+
+
+class _TileCache:
+    """The tiles used last, up to `_CACHE_BYTES`, and always the very last."""
+
+    def __init__(self) -> None:
+        self._tiles: OrderedDict[tuple[int, ...], Array] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, name: tuple[int, ...]) -> Array | None:
+        with self._lock:
+            if name in self._tiles:
+                self._tiles.move_to_end(name)
+            return self._tiles.get(name)
+
+    def put(self, name: tuple[int, ...], pixels: Array) -> None:
+        with self._lock:
+            if self._tiles.setdefault(name, pixels) is pixels:
+                self._bytes += pixels.nbytes
+            while self._bytes > _CACHE_BYTES and len(self._tiles) > 1:
+                self._bytes -= self._tiles.popitem(last=False)[1].nbytes

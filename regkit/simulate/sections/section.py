@@ -23,9 +23,9 @@ from regkit.simulate.sections.cells import cells_in
 from regkit.simulate.sections.mounting import CONTROL, Piece, rotation, translation
 from regkit.simulate.sections.painting import Painting
 from regkit.simulate.sections.staining import HE, Stain
-from regkit.slides.pyramid import BLOCK, Rgb, write_pyramid
+from regkit.slides.pyramid import Rgb, paint_array, write_pyramid
 from regkit.slides.slide import PLAUSIBLE_MPP
-from regkit.slides.source import MAX_DECODED_PIXELS, Box
+from regkit.slides.source import Box
 
 if TYPE_CHECKING:
     from shapely import Geometry, MultiPolygon
@@ -105,14 +105,7 @@ class Section:
     def render(self, box: tuple[int, int, int, int] | None = None) -> Array:
         """RGB bytes of the whole slide, or of a level-0 x, y, width and height."""
         left, top, width, height = box or (0, 0, *self.size)
-        if width * height > MAX_DECODED_PIXELS:
-            raise RegkitError(f"{width} × {height} pixels are too many for one array", "Use write(), or give a box")
-        rgb = np.empty((height, width, 3), np.uint8)
-        for y in range(0, height, BLOCK):
-            for x in range(0, width, BLOCK):
-                part = rgb[y : y + BLOCK, x : x + BLOCK]
-                part[:] = self._paint(Box(left + x, top + y, part.shape[1], part.shape[0]))
-        return rgb
+        return paint_array((width, height), lambda part: self._paint(Box(left + part.x, top + part.y, *part[2:])))
 
     def write(self, path: StrPath, *, quality: int = 80, progress: Progress = no_progress) -> Path:
         """Write the slide as `.svs`, `.ome.tiff` or `.tiff`, and return its path."""
