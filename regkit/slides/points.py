@@ -46,7 +46,7 @@ def _coordinates(table: Table, columns: Spellings) -> Points:
     values = np.column_stack([table.numbers(name) for name in columns])
     empty = np.isnan(values)
     faults = {
-        "is empty": empty & ~empty.all(axis=1, keepdims=True),
+        "has no value": empty & ~empty.all(axis=1, keepdims=True),
         "is beyond any slide": abs(values) > MAX_COORDINATE,
     }
     for fault, cells in faults.items():

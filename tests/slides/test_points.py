@@ -14,7 +14,7 @@ def test_landmarks_are_found_by_name(tmp_path, header):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [("1,2,3,4\n5,6,7,8", "only 2 of the 3"), ("1,2,,4", "line 2: moving_x is empty"), ("1,2e9,3,4", "beyond")],
+    [("1,2,3,4\n5,6,7,8", "only 2 of the 3"), ("1,2,,4", "line 2: moving_x has no value"), ("1,2e9,3,4", "beyond")],
 )
 def test_too_few_or_incomplete_landmarks_are_refused(tmp_path, rows, message):
     (tmp_path / "pairs.csv").write_text(f"fixed_x,fixed_y,moving_x,moving_y\n{rows}\n")

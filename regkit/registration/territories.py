@@ -1,0 +1,105 @@
+"""A slide's layout as polygons, for asking which tissue an outline covers and for cutting it between pieces."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import cv2
+import numpy as np
+import shapely
+from shapely import Geometry
+
+from regkit.core.arrays import Array
+from regkit.core.masks import grow
+from regkit.core.raster import Raster
+from regkit.registration.mapping import GLASS, UNMATCHED, Layout, spread_labels
+from regkit.slides.annotations.geometry import joined, simple_parts
+
+_FAR = 1e8
+_RIM = 1  # layout pixels by which a hand-drawn outline may graze other tissue
+_LOST_SHARE = 0.003  # of the tissue under an outline; less unmatched tissue than this is a speck of dust
+_LOST_REACH = 4
+
+
+class Territories:
+    """Builds each polygon when it is first needed. Pieces are known by their index."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._zones: dict[frozenset[int], dict[int, Geometry]] = {}
+
+    @cached_property
+    def lost(self) -> Raster:
+        """Unmatched tissue with its gaps and its rim: the glass that is far nearer to it than to any piece."""
+        labels = self.layout.labels.pixels
+        unmatched = labels == UNMATCHED
+        if not unmatched.any():
+            return self.layout.labels.with_pixels(unmatched)
+        to_lost, to_matched = (
+            cv2.distanceTransform((~tissue).view(np.uint8), cv2.DIST_L2, 3)
+            for tissue in (unmatched, ~unmatched & (labels != GLASS))
+        )
+        return self.layout.labels.with_pixels(to_lost * _LOST_REACH < to_matched)
+
+    def pieces_under(self, geometries: Array) -> dict[int, Array]:
+        """For each piece, which of the geometries reach into it."""
+        return {piece: shapely.intersects(core, geometries) for piece, core in self._cores.items() if piece >= 0}
+
+    def reach_unmatched(self, geometries: Array) -> Array:
+        """Which of the geometries reach into tissue without a counterpart."""
+        return shapely.intersects(self._cores.get(-1), geometries)
+
+    def without_unmatched(self, geometry: Geometry) -> Geometry | None:
+        """A valid line or polygon less its part on unmatched tissue; itself, if that part is negligible."""
+        size = shapely.area if shapely.get_dimensions(geometry) == 2 else shapely.length
+        covered = {piece: size(geometry & core) for piece, core in self._cores.items()}
+        if covered[-1] <= _LOST_SHARE * sum(covered.values()):
+            return geometry
+        return _like(geometry - self._lost_polygon, geometry)
+
+    def cut(self, geometry: Geometry, pieces: Collection[int]) -> dict[int, Geometry | None]:
+        """Share a valid line or polygon among `pieces`, each place going to the nearest of them."""
+        key = frozenset(pieces)
+        if key not in self._zones:
+            labels = self.layout.labels.pixels
+            nearest = spread_labels(np.where(np.isin(labels, [piece + 1 for piece in key]), labels, 0))
+            self._zones[key] = {piece: self._polygon(nearest == piece + 1, endless=True) for piece in sorted(key)[1:]}
+        shares, rest = {}, geometry
+        for piece, zone in self._zones[key].items():
+            shares[piece], rest = _like(rest & zone, geometry), rest - zone
+        return {min(key): _like(rest, geometry), **shares}
+
+    @cached_property
+    def _cores(self) -> dict[int, Geometry]:
+        """Each piece, and under -1 the unmatched tissue, without the rim."""
+        labels, cores = self.layout.labels.pixels, {}
+        for label in (np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1).tolist():
+            core = grow(labels == label, -_RIM)
+            cores[-1 if label == UNMATCHED else label - 1] = self._polygon(core if core.any() else labels == label)
+        shapely.prepare(list(cores.values()))
+        return cores
+
+    @cached_property
+    def _lost_polygon(self) -> Geometry:
+        return self._polygon(self.lost.pixels)
+
+    def _polygon(self, mask: Array, *, endless: bool = False) -> Geometry:
+        """A mask's outline without its stairs. An `endless` one goes on beyond the layout where it meets the edge."""
+        raster, pad = self.layout.labels, 2 if endless else 0
+        padded = np.pad(mask, pad, mode="edge").view(np.uint8)
+        contours, tree = cv2.findContours(padded, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        rings: dict[int, list[Array]] = {}
+        for index, contour in enumerate(contours):
+            xy = contour[:, 0] + 0.5 - pad
+            xy = np.where(xy < -1, -_FAR, np.where(xy > np.add(raster.size, 1), _FAR, xy))
+            parent = tree[0, index, 3]
+            rings.setdefault(index if parent < 0 else parent, []).append(np.concatenate([xy, xy[[0, 0, 0]]]))
+        # Contours run through the centres of the edge pixels, half a pixel inside the mask.
+        polygons = shapely.simplify([shapely.Polygon(shell, holes) for shell, *holes in rings.values()], 0.75)
+        whole = shapely.union_all(shapely.buffer(shapely.make_valid(polygons, method="structure"), 0.5, quad_segs=1))
+        return shapely.transform(whole, lambda xy: xy * raster.downsample + raster.origin_xy)
+
+
+def _like(geometry: Geometry, original: Geometry) -> Geometry | None:
+    """Without the stray points and lines that cutting leaves."""
+    parts, _ = simple_parts(np.array([geometry], object))
+    return joined(parts[shapely.get_dimensions(parts) == shapely.get_dimensions(original)])

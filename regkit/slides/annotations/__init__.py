@@ -1,0 +1,1 @@
+"""Annotation files: QuPath GeoJSON, ASAP XML and Aperio XML. `files` reads and writes any of them."""

@@ -1,0 +1,112 @@
+"""Reading and writing any annotation format, in level-0 pixels."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+from xml.etree import ElementTree
+
+import numpy as np
+import orjson
+import shapely
+
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath, atomic_path, require_file
+from regkit.core.version import __version__
+from regkit.slides.annotations import aperio, asap, qupath
+from regkit.slides.annotations.geometry import shifted
+from regkit.slides.annotations.model import Annotations, Format
+from regkit.slides.points import MAX_COORDINATE
+from regkit.slides.source import Box
+
+_STAMP = {"format_version": 1, "regkit_version": __version__}
+_JSON_SUFFIXES = (".geojson", ".json")
+_EXPORT = "Give GeoJSON from QuPath (File > Export objects as GeoJSON, uncompressed), or XML from ASAP or ImageScope"
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, shapely.errors.ShapelyError)
+
+
+def read_annotations(path: StrPath, *, bounds: Box | None = None) -> Annotations:
+    """Read a file. `bounds` is its slide's scanned area, from whose corner QuPath counts."""
+    path = require_file(path)
+    if path.suffix.lower() not in (*_JSON_SUFFIXES, ".xml"):
+        raise RegkitError("is not a .geojson, .json or .xml file", _EXPORT, path)
+    try:
+        with np.errstate(invalid="raise"):  # shapely only warns of NaN
+            annotations = _read_xml(path) if path.suffix.lower() == ".xml" else qupath.read_qupath(path.read_bytes())
+    except (json.JSONDecodeError, ElementTree.ParseError, UnicodeDecodeError) as error:
+        raise RegkitError(f"is cut short or damaged ({error})", "Export it again", path) from error
+    except RecursionError as error:
+        raise RegkitError("is nested too deeply", _EXPORT, path) from error
+    except (*_MALFORMED, FloatingPointError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()[:200]
+        raise RegkitError(f"does not hold readable annotations ({detail})", _EXPORT, path) from error
+    for column in (annotations.geometries, annotations.nuclei):
+        drawn = shapely.is_geometry(column) & ~shapely.is_empty(column)
+        sound = (np.abs(shapely.bounds(column)) <= MAX_COORDINATE).all(axis=1) & np.isfinite(shapely.length(column))
+        for row in np.flatnonzero(drawn & ~sound)[:1].tolist():
+            cause = f"object {row + 1} has a coordinate that is no number, or is beyond any slide"
+            raise RegkitError(cause, "Give full-resolution pixels", path)
+    return _shifted(annotations, bounds.x, bounds.y) if bounds and annotations.format == "qupath" else annotations
+
+
+def format_for(path: StrPath, asked: str | None = None, source: Format | None = None) -> Format:
+    """The format to write: the suffix decides, and .xml is ASAP's unless Aperio's is asked for or was read."""
+    if asked is not None and asked not in get_args(Format):
+        raise RegkitError(f"there is no format {asked!r}", f"Choose from {', '.join(get_args(Format))}")
+    suffix = Path(path).suffix.lower()
+    if suffix in _JSON_SUFFIXES and asked in (None, "qupath"):
+        return "qupath"
+    if suffix == ".xml" and asked != "qupath":
+        return "aperio" if (asked or source) == "aperio" else "asap"
+    fix = "End the name in .geojson for QuPath, or in .xml for ASAP and Aperio"
+    raise RegkitError(f"{asked or 'such'} annotations cannot be written under this suffix", fix, path)
+
+
+def write_annotations(
+    path: StrPath,
+    annotations: Annotations,
+    *,
+    file_format: str | None = None,
+    bounds: Box | None = None,
+    mpp: float | None = None,
+    record: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a file atomically, for a slide with these `bounds` and pixel size. `record` goes into its header."""
+    chosen = format_for(path, file_format, annotations.format)
+    stamp = {**_STAMP, **(record or {})}
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        try:
+            if chosen == "qupath":
+                members = annotations.document if annotations.format == "qupath" else {}
+                qupath.write_qupath(file, [_for_qupath(annotations, bounds)], members | {"regkit": stamp})
+            elif chosen == "asap":
+                asap.write_asap(file, annotations, stamp)
+            else:
+                aperio.write_aperio(file, annotations, stamp, mpp)
+        except (orjson.JSONEncodeError, RecursionError) as error:
+            cause = f"an object has a property that cannot be written ({error})"
+            raise RegkitError(cause, "Remove it from the input", path) from error
+
+
+def write_geojson(path: StrPath, batches: Iterable[Annotations], *, bounds: Box | None = None) -> None:
+    """Write one file for QuPath from more new objects than should be in memory at once."""
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        qupath.write_qupath(file, (_for_qupath(batch, bounds) for batch in batches), {"regkit": _STAMP})
+
+
+def _for_qupath(annotations: Annotations, bounds: Box | None) -> Annotations:
+    return _shifted(annotations, -bounds.x, -bounds.y) if bounds else annotations
+
+
+def _read_xml(path: Path) -> Annotations:
+    root = ElementTree.parse(path).getroot()
+    readers = {asap.ROOT: asap.read_asap, aperio.ROOT: aperio.read_aperio}
+    if root.tag not in readers:
+        raise ValueError(f"its first element is <{root.tag}>")
+    return readers[root.tag](root)
+
+
+def _shifted(annotations: Annotations, x: float, y: float) -> Annotations:
+    geometries, nuclei = (shifted(column, (x, y)) for column in (annotations.geometries, annotations.nuclei))
+    return replace(annotations, geometries=geometries, nuclei=nuclei)

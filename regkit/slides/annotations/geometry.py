@@ -1,0 +1,87 @@
+"""Work on whole arrays of shapely geometries."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import shapely
+from shapely import Geometry, GeometryType
+
+from regkit.core.arrays import Array, Points
+
+_MULTI = (shapely.MultiPoint, shapely.MultiLineString, shapely.MultiPolygon)
+
+
+def repaired(geometries: Array) -> Array:
+    """Valid geometries. An outline that crosses itself keeps all that it encloses; one with no area becomes a line."""
+    result = geometries.copy()
+    for row in np.flatnonzero(~shapely.is_valid(geometries) & ~shapely.is_missing(geometries)).tolist():
+        solid = shapely.make_valid(geometries[row], method="structure", keep_collapsed=False)
+        result[row] = shapely.make_valid(geometries[row], method="structure") if solid.is_empty else solid
+    return result
+
+
+def solid(geometry: Geometry | None) -> Geometry:
+    """`repaired` for one geometry."""
+    return repaired(np.array([geometry], object))[0]
+
+
+def simple_parts(geometries: Array) -> tuple[Array, Array]:
+    """All single points, lines and polygons, in order, and the row that each is part of."""
+    rows = np.flatnonzero(shapely.is_geometry(geometries) & ~shapely.is_empty(geometries))
+    nested = shapely.get_type_id(geometries[rows]) >= GeometryType.MULTIPOINT
+    if not nested.any():
+        return geometries[rows], rows
+    members, owners = shapely.get_parts(geometries[rows[nested]], return_index=True)
+    parts, of_member = simple_parts(members)
+    part_rows = np.concatenate([rows[~nested], rows[nested][owners[of_member]]])
+    order = np.argsort(part_rows, kind="stable")
+    return np.concatenate([geometries[rows[~nested]], parts])[order], part_rows[order]
+
+
+def joined(geometries: Sequence[Geometry] | Array, *, multi: bool = False) -> Geometry | None:
+    """One geometry that holds the parts of all; a lone part stays single unless `multi`."""
+    parts, _ = simple_parts(np.array(geometries, object))
+    if len(parts) == 0 or (len(parts) == 1 and not multi):
+        return parts[0] if len(parts) else None
+    dimensions = set(shapely.get_dimensions(parts).tolist())
+    return (_MULTI[dimensions.pop()] if len(dimensions) == 1 else shapely.GeometryCollection)(list(parts))
+
+
+def by_type(geometries: Array) -> Iterator[tuple[GeometryType, Array]]:
+    """Each type that is present, with its rows. Missing and empty geometries are passed over."""
+    types = np.where(shapely.is_empty(geometries), -1, shapely.get_type_id(geometries))
+    for kind in np.unique(types[types >= 0]).tolist():
+        yield GeometryType(kind), np.flatnonzero(types == kind)
+
+
+def shifted(geometries: Array, offset_xy: tuple[float, float]) -> Array:
+    """Moved by `offset_xy`."""
+    return shapely.transform(geometries, lambda xy: xy + offset_xy) if any(offset_xy) else geometries
+
+
+def outlined(xy: Points) -> Geometry | None:
+    """What a closed outline stands for: a polygon, or a line if it only retraces its steps, or a point."""
+    if len(xy) > 1 and (xy[0] == xy[-1]).all():
+        xy = xy[:-1]
+    if len(xy) < 2:
+        return shapely.Point(xy[0]) if len(xy) else None
+    if (xy[1:] == xy[:0:-1]).all():
+        return shapely.LineString(xy[: len(xy) // 2 + 1])
+    return shapely.Polygon(xy)
+
+
+def retraced(line: shapely.LineString) -> Points:
+    """A line as an outline that runs there and back, for formats that close every outline."""
+    xy = shapely.get_coordinates(line)
+    return np.concatenate([xy, xy[-2:0:-1]])
+
+
+def slit(polygon: shapely.Polygon) -> Points:
+    """One outline that reaches each hole along a cut of no width, for formats without holes."""
+    if not len(polygon.interiors):
+        return shapely.get_coordinates(polygon)[:-1]
+    shell, *holes = map(shapely.get_coordinates, shapely.get_rings(shapely.orient_polygons(polygon)))
+    starts = shapely.points([hole[0] for hole in holes])
+    _, nearest = shapely.STRtree(shapely.points(shell[:-1])).query_nearest(starts, all_matches=False)
+    detours = [np.vstack([shell[vertex], hole]) for vertex, hole in zip(nearest, holes, strict=True)]
+    return np.insert(shell[:-1], np.repeat(nearest, list(map(len, detours))), np.concatenate(detours), axis=0)

@@ -1,0 +1,146 @@
+"""QuPath's GeoJSON, from version 0.2 on. Coordinates here are the file's own."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+import shapely
+import shapely.geometry
+from shapely import GeometryType
+
+from regkit.core.arrays import Array
+from regkit.slides.annotations.geometry import by_type, repaired, simple_parts
+from regkit.slides.annotations.model import Annotations, Properties, color_of
+
+_DECIMALS = 3
+_BATCH = 10_000
+_DEFAULT_CLASS_COLOR = [200, 0, 0]
+_GEOMETRY_KEYS = ("geometry", "nucleusGeometry")
+# These describe the shape as it was. QuPath would redraw an "isEllipse" outline from its bounding box.
+_STALE = ("bbox", "isEllipse", "type", "coordinates", "geometries")
+
+
+def read_qupath(data: bytes) -> Annotations:
+    """Read a FeatureCollection, a list of features, one feature or one bare geometry."""
+    content = json.loads(data, object_hook=_compact, parse_constant=str)
+    is_collection = isinstance(content, dict) and "features" in content
+    features = list(_flattened(content.pop("features") if is_collection else content))
+    geometries, nuclei = (_geometries([feature.get(key) for feature in features]) for key in _GEOMETRY_KEYS)
+    for feature in features:
+        feature.pop("bbox", None)
+        for key in _GEOMETRY_KEYS:
+            if (geometry := feature.pop(key, None)) and len(geometry) > 2:
+                feature[key] = {name: value for name, value in geometry.items() if name not in _STALE}
+    document = {key: value for key, value in content.items() if key not in _STALE} if is_collection else {}
+    properties = [feature.pop("properties", None) or {} for feature in features]
+    return Annotations(geometries, nuclei, properties, features, "qupath", document)
+
+
+def write_qupath(file: BinaryIO, batches: Iterable[Annotations], members: dict[str, Any]) -> None:
+    """Write a FeatureCollection of valid geometries, a feature a line, with `members` beside the features."""
+    file.write(_dumps({"type": "FeatureCollection", **members})[:-1] + b',"features":[')
+    separator = b"\n"
+    for annotations in batches:
+        for start in range(0, len(annotations), _BATCH):
+            file.write(separator + b",\n".join(map(_dumps, _features(annotations, slice(start, start + _BATCH)))))
+            separator = b",\n"
+    file.write(b"\n]}\n")
+
+
+def _features(annotations: Annotations, rows: slice) -> Iterator[dict[str, Any]]:
+    shapes = (_to_json(_snapped(column[rows])) for column in (annotations.geometries, annotations.nuclei))
+    for properties, source, geometry, nucleus in zip(
+        annotations.properties[rows], annotations.sources[rows], *shapes, strict=True
+    ):
+        feature = {"type": "Feature", **source} if annotations.format == "qupath" else {"type": "Feature"}
+        feature["geometry"] = geometry and geometry | feature.get("geometry", {})
+        if nucleus:
+            feature["nucleusGeometry"] = nucleus | feature.get("nucleusGeometry", {})
+        feature["properties"] = _loadable(properties)
+        yield feature
+
+
+def _dumps(content: object) -> bytes:
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _compact(member: dict[str, Any]) -> dict[str, Any]:
+    """Turn rings into arrays while parsing: as lists they take eight times the memory."""
+    if member.get("type") == "Polygon" and "coordinates" in member:
+        member["coordinates"] = [np.array(ring, np.float64) for ring in member["coordinates"]]
+    return member
+
+
+def _flattened(content: Any) -> Iterator[dict[str, Any]]:
+    """Every feature, followed by those nested in it. The root of a QuPath hierarchy is no object."""
+    for feature in content if isinstance(content, list) else [content]:
+        if "features" in feature:
+            yield from _flattened(feature["features"])
+        elif "geometry" in feature:
+            properties = feature.get("properties") or {}
+            children = properties.pop("childObjects", None)
+            if feature["geometry"] or not children:
+                yield feature
+            if children:
+                yield from _flattened(children)
+        elif "coordinates" in feature or "geometries" in feature:
+            yield {"geometry": feature}
+        else:
+            raise ValueError("an entry is neither a feature nor a geometry")
+
+
+def _geometries(members: list[Any]) -> Array:
+    """Polygons and points, which come by the million, are built all at once."""
+    result = np.full(len(members), None)
+    rings, ring_rows, points = [], [], {}
+    for row, member in enumerate(members):
+        if not member:
+            continue
+        if member["type"] == "Polygon":
+            rings += member["coordinates"]
+            ring_rows += [row] * len(member["coordinates"])
+        elif member["type"] == "Point" and member["coordinates"]:
+            points[row] = member["coordinates"][:2]
+        else:
+            result[row] = shapely.force_2d(shapely.geometry.shape(member))
+    if rings:
+        indices = np.repeat(np.arange(len(rings), dtype=np.intp), list(map(len, rings)))
+        closed = shapely.linearrings(np.concatenate([ring[:, :2] for ring in rings]), indices=indices)
+        shapely.polygons(closed, indices=ring_rows, out=result)
+    if points:
+        result[list(points)] = shapely.points(list(points.values()))
+    return result
+
+
+def _snapped(geometries: Array) -> Array:
+    snapped = shapely.transform(geometries, lambda xy: xy.round(_DECIMALS))
+    broken = np.flatnonzero(~shapely.is_valid(snapped) & ~shapely.is_missing(snapped))
+    snapped[broken] = shapely.set_precision(repaired(snapped[broken]), 10**-_DECIMALS)
+    return snapped
+
+
+def _to_json(geometries: Array) -> list[Any]:
+    members: list[Any] = [None] * len(geometries)
+    for kind, rows in by_type(geometries):
+        name = geometries[rows[0]].geom_type
+        if kind == GeometryType.GEOMETRYCOLLECTION:
+            for row in rows.tolist():
+                members[row] = {"type": name, "geometries": _to_json(simple_parts(geometries[[row]])[0])}
+            continue
+        _, nested, offsets = shapely.to_ragged_array(geometries[rows], include_z=False)
+        for level in offsets:
+            nested = [nested[start:stop] for start, stop in pairwise(level.tolist())]
+        for row, coordinates in zip(rows.tolist(), nested, strict=True):
+            members[row] = {"type": name, "coordinates": coordinates}
+    return members
+
+
+def _loadable(properties: Properties) -> Properties:
+    """QuPath refuses a whole file over one classification that has no colour."""
+    entry = properties.get("classification")
+    if isinstance(entry, dict) and entry and "color" not in entry and "colorRGB" not in entry:
+        return properties | {"classification": entry | {"color": color_of(properties) or _DEFAULT_CLASS_COLOR}}
+    return properties
