@@ -50,7 +50,7 @@ def random_crop(field: LabelledField, side_px: int, rng: np.random.Generator) ->
     (left, top), (right, bottom) = np.maximum(corner, 0), np.minimum(corner + side_px, size)
     rgb = np.full((side_px, side_px, 3), 255, np.uint8)
     if right > left and bottom > top:
-        inside = cv2.LUT(field.rgb[top:bottom, left:right], _random_tones(rng))
+        inside = cv2.LUT(field.rgb[top:bottom, left:right], random_tones(rng))
         rgb[top - corner[1] : bottom - corner[1], left - corner[0] : right - corner[0]] = inside
     xy = field.centers_xy - corner
     near = ((xy > -4) & (xy < side_px + 4)).all(axis=1)
@@ -64,7 +64,8 @@ def random_crop(field: LabelledField, side_px: int, rng: np.random.Generator) ->
     return LabelledField(rgb, field.mpp, xy, field.labels[near], field.radii[near][:, rays])
 
 
-def _random_tones(rng: np.random.Generator) -> Array:
+def random_tones(rng: np.random.Generator) -> Array:
+    """A look-up table for `cv2.LUT` that shifts brightness, contrast and tint a little."""
     gamma = np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.025, 3))
     gain = np.exp(rng.normal(0, 0.03) + rng.normal(0, 0.012, 3))
     return (255 * gain * np.linspace(0, 1, 256)[None, :, None] ** gamma).clip(0, 255).round().astype(np.uint8)

@@ -1,21 +1,16 @@
 """The one tile stream: every command that reads tissue reads it through here."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
 from regkit.core.arrays import Array, Points
 from regkit.core.grid import TileGrid
+from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.slides.slide import Slide
 from regkit.slides.source import DamagedSlideError
-
-MAX_WORKERS = 8
-"""The default stops here: each worker holds a tile and a network's activations."""
 
 Result = TypeVar("Result")
 
@@ -74,7 +69,7 @@ class TileStream:
         self, slide: Slide, grid: TileGrid, *, workers: int | None = None, progress: Progress = no_progress
     ) -> None:
         self.slide, self.grid, self._progress = slide, grid, progress
-        self._workers = workers or min(usable_cores(), MAX_WORKERS)
+        self._workers = workers
         self._failed: list[int] = []
 
     @property
@@ -89,14 +84,10 @@ class TileStream:
         """`work(tile)` for each readable tile. It runs on several threads at once."""
         self._failed = []
         total = len(self.grid)
-        pending: deque[Future[Result]] = deque()
-        pool = ThreadPoolExecutor(self._workers)
-        try:
-            for index in range(total):
-                for ahead in range(index + len(pending), min(index + 2 * self._workers, total)):
-                    pending.append(pool.submit(lambda row: work(self._read(row)), ahead))
+        with run_ahead(lambda index: work(self._read(index)), range(total), self._workers) as futures:
+            for index, future in enumerate(futures):
                 try:
-                    result = pending.popleft().result()
+                    result = future.result()
                 except DamagedSlideError:
                     self._failed.append(index)
                     if len(self._failed) == total:
@@ -104,8 +95,6 @@ class TileStream:
                 else:
                     yield result
                 self._progress(index + 1, total)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _read(self, index: int) -> Tile:
         grid, margin = self.grid, self.grid.margin_px
@@ -116,8 +105,3 @@ class TileStream:
         )
         rgb = self.slide.read_region(origin, (width + 2 * margin, height + 2 * margin), downsample=grid.downsample)
         return Tile(index, Raster(rgb, origin, grid.downsample), margin)
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
