@@ -27,12 +27,12 @@ def apply_homography(matrix: Array, xy: Points) -> Points:
     return mapped / np.copysign(np.maximum(np.abs(w), 1e-9), w)[:, None]
 
 
-def max_strain(shifts: Array, spacing: float) -> float:
-    """The largest spectral norm of the gradient of bilinear (rows, columns, 2) shifts, met at some cell's corner."""
+def strain(shifts: Array, spacing: float) -> Array:
+    """For each cell of bilinear (rows, columns, 2) shifts, the gradient's largest spectral norm: at a corner."""
     z = shifts[..., 0] + 1j * shifts[..., 1]
     along_x, along_y = np.diff(z, axis=1), 1j * np.diff(z, axis=0)
     corners = [(dx, dy) for dx in (along_x[:-1], along_x[1:]) for dy in (along_y[:, :-1], along_y[:, 1:])]
-    return float(max((np.abs(dx + dy) + np.abs(dx - dy)).max() for dx, dy in corners) / (2 * spacing))
+    return np.max([np.abs(dx + dy) + np.abs(dx - dy) for dx, dy in corners], axis=0) / (2 * spacing)
 
 
 @dataclass(frozen=True, eq=False)

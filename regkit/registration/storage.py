@@ -12,7 +12,7 @@ from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, refuse_overwriting, write_result
 from regkit.core.raster import Raster
-from regkit.core.transforms import DisplacementField, Warp, max_strain
+from regkit.core.transforms import DisplacementField, Warp, strain
 from regkit.registration.alignment import Alignment, Verdict
 from regkit.registration.mapping import UNMATCHED, Layout, Mapping
 from regkit.slides.record import SlideRecord
@@ -94,7 +94,7 @@ def _warp_from_json(piece: dict[str, Any]) -> Warp:
         return Warp(homography)
     origin, spacing = _grid(field["origin_xy"], field["spacing"])
     shifts = np.cumsum(_unpack(field["steps"], "<i4"), axis=1) * (spacing / SHIFT_STEPS)
-    if shifts.shape[2:] != (2,) or max_strain(shifts, spacing) >= 1:
+    if shifts.shape[2:] != (2,) or strain(shifts, spacing).max() >= 1:
         raise ValueError("a displacement field folds")
     return Warp(homography, DisplacementField(shifts, origin, spacing))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from regkit.core.arrays import Array, Points
 from regkit.core.raster import Raster
-from regkit.core.transforms import DisplacementField, Warp, apply_homography, max_strain
+from regkit.core.transforms import DisplacementField, Warp, apply_homography, strain
 from regkit.simulate.sections.block import EDGE, SOLID, Block
 from regkit.simulate.sections.noise import smooth_noise
 
@@ -74,7 +74,7 @@ def smooth_field(key: tuple[int, ...], size_um: Array, scale_um: float, rms_um: 
     scales = (scale_um / 12, scale_um / 6)
     shifts = np.dstack([smooth_noise((*key, axis), shape, spacing, scales, tilt=1.5) for axis in (0, 1)])
     shifts -= shifts.mean(axis=(0, 1))
-    shifts *= min(rms_um / np.sqrt(2 * np.mean(shifts**2)), _MAX_STRAIN / max_strain(shifts, spacing))
+    shifts *= min(rms_um / np.sqrt(2 * np.mean(shifts**2)), _MAX_STRAIN / strain(shifts, spacing).max())
     return DisplacementField(shifts, (0.0, 0.0), spacing)
 
 
