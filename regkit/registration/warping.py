@@ -146,7 +146,9 @@ class WarpedSlide:
         source, origin_xy, unit = self._slide.read_uninterpolated(low, high, source_step)
         if not source.size:
             return self._glass
-        rgb = cv2.remap(source, pixel_map(origin_xy, unit), None, cv2.INTER_LINEAR, borderValue=self._glass)
+        source = cv2.cvtColor(source, cv2.COLOR_RGB2RGBA)  # OpenCV remaps four channels twice as fast as three
+        warped = cv2.remap(source, pixel_map(origin_xy, unit), None, cv2.INTER_LINEAR, borderValue=self._glass)
+        rgb = cv2.cvtColor(warped, cv2.COLOR_RGBA2RGB)
         if len(territories) > 1:
             places = pixel_map(self._territories.origin_xy, self._territories.downsample)
             owner = cv2.remap(self._territories.pixels, places, None, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
