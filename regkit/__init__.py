@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from regkit.registration.warping import tile_pairs as tile_pairs
     from regkit.registration.warping import warp as warp
     from regkit.slides.slide import Slide as Slide
+    from regkit.stains.markers import Marker as Marker
+    from regkit.workflows.quantify import quantify as quantify
+    from regkit.workflows.quantify import rescore as rescore
 
 _HOMES = {
     "Alignment": "registration.alignment",
@@ -24,6 +27,9 @@ _HOMES = {
     "tile_pairs": "registration.warping",
     "transfer": "registration.transfer",
     "warp": "registration.warping",
+    "quantify": "workflows.quantify",
+    "rescore": "workflows.quantify",
+    "Marker": "stains.markers",
 }
 __all__ = ["RegkitError", *_HOMES]
 

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
@@ -19,6 +20,7 @@ Spellings = Mapping[str, Sequence[str]]
 """Column names, each with the other ways to write it. Case, spaces and punctuation never count."""
 
 _HEADER_WITHIN_LINES = 100
+_ROWS_AT_ONCE = 20_000
 _NUMBER = {
     mark: re.compile(rf"[+-]?(\d{{1,3}}([{group} '\u2019\xa0\u202f]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
     for mark, group in (".,", ",.")
@@ -109,6 +111,23 @@ def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[ob
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(header)
         writer.writerows(rows)
+
+
+def write_columns(path: StrPath, columns: Mapping[str, Array]) -> None:
+    """Write millions of rows quickly. A column holds numbers (NaN for an empty cell) or bytes that need no quoting."""
+    runs = [list(run) for _, run in groupby(columns.values(), lambda column: column.dtype)]
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.write(f"{','.join(columns)}\r\n".encode())
+        for start in range(0, len(runs[0][0]), _ROWS_AT_ONCE):
+            parts = []
+            for run in runs:
+                block = [column[start : start + _ROWS_AT_ONCE] for column in run]
+                if block[0].dtype.kind == "S":
+                    parts += [words.tolist() for words in block]
+                else:  # orjson prints numbers ten times faster than Python or NumPy does
+                    text = orjson.dumps(np.column_stack(block), option=orjson.OPT_SERIALIZE_NUMPY)
+                    parts.append(text[2:-2].replace(b"null", b"").split(b"],["))
+            file.write(b"\r\n".join(map(b",".join, zip(*parts, strict=True))) + b"\r\n")
 
 
 def as_text(cell: str) -> str:

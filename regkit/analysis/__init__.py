@@ -1,0 +1,1 @@
+"""Turning counts and stained areas into scores, with their uncertainty."""

@@ -1,0 +1,76 @@
+"""The most positive group of neighbouring nuclei."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from regkit.core.arrays import Array, Points
+
+HOT_SPOT_NUCLEI = 500
+
+_NUCLEI_A_CELL = 15
+_MAX_CELLS_A_SIDE = 1500
+_CANDIDATES = 24
+
+
+@dataclass(frozen=True)
+class HotSpot:
+    """A circle, centred on level-0 `x` and `y`, that holds `n_nuclei`."""
+
+    percent_positive: float
+    n_nuclei: int
+    x: float
+    y: float
+    radius_um: float
+
+
+def find_hot_spot(xy: Points, positive: Array, *, area_mm2: float, mpp: float) -> HotSpot | None:
+    """The circle of 500 nuclei with the most positive ones; None if there are fewer. `xy` is sorted by y.
+
+    Square windows on a grid propose places, and the best of them are counted exactly.
+    """
+    if len(xy) < HOT_SPOT_NUCLEI:
+        return None
+    x, y = np.ascontiguousarray(xy.T)
+    extent = max(np.ptp(x), np.ptp(y))
+    side = max(1000 / mpp * math.sqrt(area_mm2 * _NUCLEI_A_CELL / len(x)), extent / _MAX_CELLS_A_SIDE)
+    column, row = (((axis - axis.min()) / side).astype(np.intp) for axis in (x, y))
+    shape = (row.max() + 1, column.max() + 1)
+    cell = row * shape[1] + column
+    counts, hits = (np.bincount(each, minlength=math.prod(shape)).reshape(shape) for each in (cell, cell[positive]))
+    occupied = np.argwhere(counts)
+    shares, reaches = _windows(counts, hits, occupied)
+
+    spots = []
+    for best in np.argsort(-shares, kind="stable")[:_CANDIDATES].tolist():
+        center_y, center_x = (occupied[best] + 0.5) * side + (y.min(), x.min())
+        limit = (reaches[best] + 0.5) * side * 1.5  # a circle around the window
+        band = slice(*np.searchsorted(y, [center_y - limit, center_y + limit]))
+        squared = (x[band] - center_x) ** 2 + (y[band] - center_y) ** 2
+        nearest = np.argpartition(squared, HOT_SPOT_NUCLEI - 1)[:HOT_SPOT_NUCLEI]
+        percent, radius = 100 * positive[band][nearest].mean(), math.sqrt(squared[nearest].max()) * mpp
+        x_px, y_px, radius_um = np.round([center_x, center_y, radius], 1).tolist()
+        spots.append(HotSpot(round(float(percent), 2), HOT_SPOT_NUCLEI, x_px, y_px, radius_um))
+    return max(spots, key=lambda spot: spot.percent_positive)
+
+
+def _windows(counts: Array, hits: Array, cells: Array) -> tuple[Array, Array]:
+    """Around each cell, the positive share of the nearest 500 nuclei, and the reach of a window that holds them.
+
+    The ring of cells that completes the 500 counts in proportion.
+    """
+    integrals = np.stack([cv2.integral(each.astype(np.float64)) for each in (counts, hits)])
+    shares, reaches = np.zeros(len(cells)), np.zeros(len(cells), int)
+    waiting, inner, reach = np.arange(len(cells)), np.zeros((2, len(cells))), 0
+    while len(waiting):
+        (top, left), (bottom, right) = ((cells[waiting] + step).clip(0, counts.shape).T for step in (-reach, reach + 1))
+        outer = integrals[:, bottom, right] - integrals[:, top, right] - integrals[:, bottom, left]
+        outer += integrals[:, top, left]
+        full = outer[0] >= HOT_SPOT_NUCLEI
+        (have, have_hits), (ring, ring_hits) = inner[:, full], (outer - inner)[:, full]
+        shares[waiting[full]] = (have_hits + ring_hits * (HOT_SPOT_NUCLEI - have) / ring) / HOT_SPOT_NUCLEI
+        reaches[waiting[full]] = reach
+        waiting, inner, reach = waiting[~full], outer[:, ~full], max(reach + 1, int(reach * 1.25))
+    return shares, reaches

@@ -1,0 +1,131 @@
+"""`regkit quantify`, `regkit rescore` and `regkit markers`."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from regkit.cli.options import UNSURE, Force, Mpp, mpp_per_slide
+from regkit.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from regkit.analysis.positivity import Score
+    from regkit.workflows.quantify_result import Quantification
+
+_REGIONS_SHOWN = 12
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+MarkerTable = Annotated[
+    Path | None,
+    typer.Option(envvar="REGKIT_MARKERS", metavar="CSV", help="Your own markers: name, compartment, loss, aliases."),
+]
+
+
+def quantify(
+    slide: Annotated[Path, typer.Argument(help="A slide or image stained with DAB and haematoxylin.")],
+    marker: Annotated[str, typer.Option(metavar="NAME", help="Such as Ki-67. `regkit markers` lists them.")],
+    output: Output,
+    regions: Annotated[Path | None, typer.Option(metavar="FILE", help="Annotations to score one by one.")] = None,
+    alignment: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take --regions from its other slide, and leave out unmatched tissue."),
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A detector to use instead of the shipped one.")
+    ] = None,
+    mpp: Mpp = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="OD", help="DAB density that is positive. Default: the detector's call; 0.2 for areas."),
+    ] = None,
+    tile_um: Annotated[float, typer.Option(metavar="UM", help="Side of the tiles in tiles.csv and the heatmap.")] = 256,
+    compartment: Annotated[
+        str | None, typer.Option(metavar="WHERE", help="For a new marker: nuclear, cytoplasmic or membranous.")
+    ] = None,
+    marker_table: MarkerTable = None,
+    geojson: Annotated[bool, typer.Option("--geojson", help="Also write the nuclei, or tiles, for QuPath.")] = False,
+    force: Force = False,
+) -> None:
+    """Score a stain: percent of nuclei positive, or stained area for a marker that is not nuclear."""
+    from regkit.stains.markers import define_marker, find_marker, read_markers
+    from regkit.workflows.quantify import quantify as run
+
+    own = read_markers(marker_table) if marker_table else []
+    stain = define_marker(marker, compartment) if compartment else find_marker(marker, own)
+    with progress_bar(f"{stain.name} in {slide.name}") as progress:
+        result = run(
+            slide,
+            stain,
+            output,
+            regions=regions,
+            alignment=alignment,
+            model=model,
+            mpp=mpp_per_slide(mpp, 1)[0],
+            threshold=threshold,
+            tile_um=tile_um,
+            force=force,
+            geojson=geojson,
+            progress=progress,
+        )
+    _finish(result, output)
+
+
+def rescore(
+    folder: Annotated[Path, typer.Argument(help="A folder that `regkit quantify` wrote.")],
+    threshold: Annotated[float, typer.Option(metavar="OD", help="Mean DAB density from which a nucleus is positive.")],
+    output: Output,
+) -> None:
+    """Score counted nuclei again with another threshold, without detecting them again."""
+    from regkit.workflows.quantify import rescore as run
+
+    _finish(run(folder, output, threshold=threshold), output)
+
+
+def markers(marker_table: MarkerTable = None) -> None:
+    """List the markers that `regkit quantify` knows, by how they are scored."""
+    from regkit.stains.markers import MARKERS, read_markers
+
+    groups: dict[str, list[str]] = {}
+    for marker in {
+        each.name: each for each in (*MARKERS, *(read_markers(marker_table) if marker_table else ()))
+    }.values():
+        scoring = "nuclei are counted" if marker.counts_nuclei else "stained area is measured"
+        where = "no antibody" if marker.compartment == "none" else marker.compartment
+        title = f"{where}{', loss is the finding' if marker.loss else ''} ({scoring})"
+        groups.setdefault(title, []).append(marker.name)
+    for title, names in groups.items():
+        listed = textwrap.fill(", ".join(sorted(names, key=str.casefold)), 96, break_on_hyphens=False)
+        print(f"{title}:\n{textwrap.indent(listed, '  ')}")
+
+
+def print_scores(result: "Quantification") -> None:
+    """The scores of all the tissue and of the first regions, then the notes."""
+    print(f"{result.marker.name} in {result.slide.path.name}")
+    print(f"  All tissue: {_described(result.score)}")
+    for number, each in enumerate(result.regions[:_REGIONS_SHOWN], 1):
+        name = "".join(filter(str.isprintable, each.region.name))[:60]
+        print(f"  {number}. {name}: {_described(each.score) if each.score else f'no score; {each.reason}'}")
+    if len(result.regions) > _REGIONS_SHOWN:
+        print(f"  and {len(result.regions) - _REGIONS_SHOWN:,} more regions in region_scores.csv")
+    for note in result.notes:
+        print(f"  {note}")
+
+
+def _finish(result: "Quantification", output: Path) -> None:
+    print_scores(result)
+    print(f"Wrote {output}")
+    if not result.determined:
+        raise typer.Exit(UNSURE)
+
+
+def _described(score: "Score") -> str:
+    from regkit.analysis.positivity import NuclearScore
+
+    text, scale = score.headline, 1 if isinstance(score, NuclearScore) else 100
+    if score.interval:
+        text += f" (95% interval {scale * score.interval[0]:.1f} to {scale * score.interval[1]:.1f})"
+    if isinstance(score, NuclearScore) and score.h_score is not None:
+        text += f", H-score {score.h_score:.0f}"
+        text += f", hot spot {score.hot_spot.percent_positive:.1f}%" if score.hot_spot else ""
+    return text

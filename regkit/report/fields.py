@@ -1,0 +1,69 @@
+"""A few high-power fields with the calls drawn on them, for checking a score by eye."""
+
+from collections.abc import Callable, Mapping
+
+import cv2
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.raster import Raster
+from regkit.nuclei.counting import Nuclei
+from regkit.nuclei.outlines import RAYS, polygons
+from regkit.report.lettering import PAPER, draw_scale_bar, write_text
+from regkit.slides.slide import Slide
+from regkit.slides.source import DamagedSlideError
+
+CALL_COLORS = ((235, 20, 20), (20, 90, 255), (0, 170, 60))
+"""Positive, negative and other."""
+FIELD_UM = 200
+
+_FIELD_PX = 500
+_COLUMNS = 3
+_CAPTION_PX = 26
+_FRACTION_BITS = 4
+
+
+def draw_fields(
+    slide: Slide, places: Mapping[str, tuple[float, float]], mark: Callable[[Raster], None], legend: str
+) -> Array:
+    """An RGB sheet of fields around level-0 `places`, by their captions. `mark` draws on each field."""
+    mpp, (x, y, width, height) = slide.require_mpp(), slide.bounds
+    side = min(FIELD_UM / mpp, max(width, height))
+    size = _FIELD_PX if len(places) > 1 else 2 * _FIELD_PX
+    panels = []
+    for caption, center in places.items():
+        left, top = np.minimum(np.subtract(center, side / 2), (x + width - side, y + height - side)).clip((x, y))
+        try:
+            field = Raster(
+                slide.read_region((left, top), (size, size), downsample=side / size), (left, top), side / size
+            )
+        except DamagedSlideError:
+            continue
+        field = field.with_pixels(field.pixels.copy())
+        mark(field)
+        draw_scale_bar(field.pixels, field.downsample * mpp)
+        panels.append(cv2.copyMakeBorder(field.pixels, _CAPTION_PX, 0, 3, 3, cv2.BORDER_CONSTANT, value=PAPER))
+        write_text(panels[-1], f"{caption} (x {center[0]:.0f}, y {center[1]:.0f})", (6, 18))
+
+    columns, (tall, wide) = min(len(places), _COLUMNS), (size + _CAPTION_PX, size + 6)
+    sheet = np.full((-(-len(panels) // columns) * tall + _CAPTION_PX, columns * wide, 3), 255, np.uint8)
+    for index, panel in enumerate(panels):
+        sheet[index // columns * tall :, index % columns * wide :][:tall, :wide] = panel
+    write_text(sheet, legend, (6, sheet.shape[0] - 8))
+    return sheet
+
+
+def mark_nuclei(field: Raster, nuclei: Nuclei, mpp: float) -> None:
+    """Ring each nucleus, in the colour of its label, with a circle a little larger than its area."""
+    shown = nuclei.select(field.with_pixels(np.ones(field.pixels.shape[:2], bool)).at(nuclei.centers_xy))
+    radii = np.repeat(np.sqrt(shown.area_um2 / np.pi)[:, None] + 0.5, RAYS, axis=1) / mpp
+    rings = (polygons(shown.centers_xy, radii) - field.origin_xy) / field.downsample - 0.5
+    for label, color in enumerate(CALL_COLORS):
+        chosen = list(np.rint(rings[shown.labels == label] * 2**_FRACTION_BITS).astype(np.int32))
+        cv2.polylines(field.pixels, chosen, True, color, field.size[0] // _FIELD_PX, cv2.LINE_AA, _FRACTION_BITS)
+
+
+def mark_area(field: Raster, stained: Array) -> None:
+    """Outline the stained pixels, given as 1 and 0."""
+    contours, _ = cv2.findContours(stained, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(field.pixels, contours, -1, CALL_COLORS[0])

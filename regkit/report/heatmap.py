@@ -1,0 +1,81 @@
+"""A slide beside a map of its tiles' scores."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+import shapely
+
+from regkit.core.arrays import Array, Points
+from regkit.core.raster import Raster
+from regkit.report.lettering import INK, PAPER, draw_scale_bar, write_text
+
+_SIDE_PX = 800
+_MIN_WIDTH_PX = 400
+_TOP_PX, _BOTTOM_PX = 32, 48
+_UNSCORED = (205, 205, 205)
+_OUTLINE = (255, 40, 120)
+_MAX_LABELS = 40
+
+
+def draw_heatmap(
+    overview: Raster,
+    tissue: Raster,
+    centers_xy: Points,
+    values: Array,
+    *,
+    tile_px: float,
+    mpp: float,
+    title: str,
+    unit: str,
+    outlines: Mapping[str, shapely.Geometry],
+) -> Array:
+    """An RGB picture. Only `tissue` is coloured, and tiles whose value is NaN are grey.
+
+    Args:
+        centers_xy: Of square tiles `tile_px` level-0 pixels wide, on a grid that starts at the mask's corner.
+        outlines: Polygons to draw on both halves, by their labels.
+    """
+    zoom = _SIDE_PX / max(overview.size)
+    size = [max(1, round(side * zoom)) for side in overview.size]
+    smoothing = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    view = Raster(
+        cv2.resize(overview.pixels, size, interpolation=smoothing), overview.origin_xy, overview.downsample / zoom
+    )
+
+    known = np.isfinite(values)
+    top = max(float(values[known].max(initial=0)), 1.0)
+    palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1]
+    column, row = ((centers_xy - tissue.origin_xy) / tile_px).astype(np.intp).T
+    tiles = np.full((row.max() + 1, column.max() + 1, 3), _UNSCORED, np.uint8)
+    tiles[row[known], column[known]] = palette[np.rint(values[known] * (255 / top)).astype(np.intp)]
+    heat, places = view.pixels // 4 + 192, view.centers_xy()
+    measured = tissue.at(places)
+    heat.reshape(-1, 3)[measured] = Raster(tiles, tissue.origin_xy, tile_px).at(places[measured], outside=None)
+
+    halves = []
+    for half in (view.pixels, heat):
+        half = cv2.copyMakeBorder(half, 0, 0, 0, max(8, _MIN_WIDTH_PX - size[0]), cv2.BORDER_CONSTANT, value=PAPER)
+        for label, geometry in outlines.items():
+            _outline(view.with_pixels(half), geometry, label if len(outlines) <= _MAX_LABELS else "")
+        halves.append(cv2.copyMakeBorder(half, _TOP_PX, _BOTTOM_PX, 0, 0, cv2.BORDER_CONSTANT, value=PAPER))
+    draw_scale_bar(halves[0], view.downsample * mpp)
+    halves[1][-40:-26, 8:264] = palette
+    for text, x in (("0", 8), (f"{top:.4g} {unit}", 250)):
+        write_text(halves[1], text, (x, halves[1].shape[0] - 8))
+    picture = np.hstack(halves)
+    write_text(picture, title, (8, 21), size=0.6)
+    return picture
+
+
+def _outline(view: Raster, geometry: shapely.Geometry, label: str) -> None:
+    rings = [
+        ((shapely.get_coordinates(ring) - view.origin_xy) / view.downsample).astype(np.int32)
+        for ring in shapely.get_rings(shapely.get_parts(geometry))
+    ]
+    for color, thickness in ((INK, 3), (_OUTLINE, 2)):
+        cv2.polylines(view.pixels, rings, True, color, thickness, cv2.LINE_AA)
+    if label and rings:
+        longest = max(rings, key=len)
+        x, y = longest[longest[:, 1].argmin()].clip((4, 22), np.subtract(view.size, (8 * len(label), 0))).tolist()
+        write_text(view.pixels, label, (x, y - 6))

@@ -1,0 +1,29 @@
+"""Text and scale bars on RGB pictures."""
+
+import math
+import unicodedata
+
+import cv2
+
+from regkit.core.arrays import Array
+
+INK = (20, 20, 20)
+PAPER = (255, 255, 255)
+
+
+def write_text(picture: Array, text: str, xy: tuple[float, float], *, size: float = 0.5) -> None:
+    """Draw from the left end of the baseline, on a pale plate. OpenCV's font has ASCII only."""
+    plain = unicodedata.normalize("NFKD", text.replace("µ", "u")).encode("ascii", "ignore").decode()
+    (width, height), below = cv2.getTextSize(plain, cv2.FONT_HERSHEY_SIMPLEX, size, 1)
+    x, y = round(xy[0]), round(xy[1])
+    cv2.rectangle(picture, (x - 2, y - height - 2), (x + width + 2, y + below), PAPER, cv2.FILLED)
+    cv2.putText(picture, plain, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, INK, 1, cv2.LINE_AA)
+
+
+def draw_scale_bar(picture: Array, mpp: float) -> None:
+    """A bar of a round length in the bottom left corner of a picture of `mpp` µm a pixel."""
+    room_um, bottom = picture.shape[1] * mpp / 4, picture.shape[0] - 8
+    decade = 10 ** math.floor(math.log10(room_um))
+    length_um = decade * max(step for step in (1, 2, 5) if step == 1 or step * decade <= room_um)
+    write_text(picture, f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm", (10, bottom - 10))
+    cv2.rectangle(picture, (8, bottom - 3), (8 + round(length_um / mpp), bottom), INK, cv2.FILLED)

@@ -1,0 +1,71 @@
+"""How much of the tissue is brown: the score for markers that do not stain nuclei."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from regkit.core.arrays import Array
+from regkit.core.grid import TileGrid
+from regkit.core.progress import Progress, no_progress
+from regkit.core.raster import Raster
+from regkit.slides.slide import Slide
+from regkit.slides.tiles import Tile, TileStream, tile_grid
+from regkit.stains.deconvolution import deconvolve
+
+DAB_THRESHOLD = 0.2
+"""The optical density from which a pixel is stained, by default."""
+
+_MPP = 0.5
+_TILE_PX = 1024
+_OVER_COUNTERSTAIN = 0.6  # dense haematoxylin is greyer than its nominal colour, and leaks into DAB below this ratio
+
+
+@dataclass(frozen=True, eq=False)
+class DabSums:
+    """For each pixel of a mask: the slide pixels measured in it, those that are stained, and their summed DAB."""
+
+    pixels: Array
+    stained: Array
+    density: Array
+    unreadable: TileGrid
+
+
+def stained_pixels(rgb: Array, white_rgb: ArrayLike, threshold: float = DAB_THRESHOLD) -> tuple[Array, Array]:
+    """Which pixels count as DAB (1 or 0), and every pixel's DAB density."""
+    haematoxylin, dab = cv2.split(deconvolve(rgb, white_rgb))
+    return (dab >= np.maximum(haematoxylin * _OVER_COUNTERSTAIN, threshold)).view(np.uint8), dab
+
+
+def measure_dab(
+    slide: Slide,
+    mask: Raster,
+    white_rgb: ArrayLike,
+    *,
+    threshold: float = DAB_THRESHOLD,
+    progress: Progress = no_progress,
+) -> DabSums:
+    """Measure under `mask` at 0.5 µm a pixel, or at the slide's own resolution if that is coarser."""
+    grid = tile_grid(slide, mpp=max(_MPP, slide.require_mpp()), tile_px=_TILE_PX, mpp_tolerance=0.1).trimmed(mask, 16)
+
+    def sums_of(tile: Tile) -> tuple[Array, Array, Array]:
+        (columns, xs), (rows, ys) = (_runs(tile.raster, mask, axis) for axis in (0, 1))
+        images = stained_pixels(tile.raster.pixels, white_rgb, threshold)
+        corners = (cv2.integral(image)[np.ix_(ys, xs)] for image in images)
+        totals = (np.diff(np.diff(each, axis=0), axis=1) for each in corners)
+        return rows, columns, np.stack([np.outer(np.diff(ys), np.diff(xs)), *totals])
+
+    sums = np.zeros((3, *mask.pixels.shape), np.float32)
+    stream = TileStream(slide, grid, progress=progress)
+    for rows, columns, part in stream.map(sums_of):
+        sums[:, rows[:, None], columns] += part
+    return DabSums(sums[0], sums[1], sums[2], stream.unreadable)
+
+
+def _runs(tile: Raster, mask: Raster, axis: int) -> tuple[Array, Array]:
+    """Along one axis: the mask pixels that a tile's pixels fall in, and where each run starts and the last ends."""
+    centers = tile.origin_xy[axis] + (np.arange(tile.size[axis]) + 0.5) * tile.downsample
+    cells = np.floor((centers - mask.origin_xy[axis]) / mask.downsample).astype(np.intp)
+    inside = np.unique(cells[(cells >= 0) & (cells < mask.size[axis])])
+    return inside, np.searchsorted(cells, np.append(inside, inside.max(initial=0) + 1))

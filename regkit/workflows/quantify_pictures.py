@@ -1,0 +1,74 @@
+"""Choosing what the pictures of a quantification show."""
+
+import numpy as np
+import shapely
+
+from regkit.analysis.positivity import NuclearScore
+from regkit.core.arrays import Array
+from regkit.core.raster import Raster
+from regkit.report.fields import FIELD_UM, draw_fields, mark_area, mark_nuclei
+from regkit.report.heatmap import draw_heatmap
+from regkit.slides.slide import Slide
+from regkit.stains.dab_area import stained_pixels
+from regkit.workflows.quantify_result import Quantification
+
+_MIN_TILE_NUCLEI = 10
+_RANKS = {"Highest": 1.0, "Upper quartile": 0.75, "Median": 0.5, "Lower quartile": 0.25, "Lowest": 0.0}
+
+
+def heatmap_of(result: Quantification, overview: Raster) -> Array:
+    """The tiles' scores, with the regions by their numbers and the hot spot."""
+    mpp, (values, unit) = result.settings["mpp"], _tile_values(result)
+    outlines = {
+        str(number): each.region.geometry for number, each in enumerate(result.regions, 1) if each.region.geometry
+    }
+    if isinstance(result.score, NuclearScore) and (spot := result.score.hot_spot):
+        outlines["hot spot"] = shapely.Point(spot.x, spot.y).buffer(spot.radius_um / mpp)
+    return draw_heatmap(
+        overview,
+        result.tissue,
+        np.column_stack([result.tiles["x"], result.tiles["y"]]),
+        values,
+        tile_px=result.settings["tile_um"] / mpp,
+        mpp=mpp,
+        title=f"{result.marker.name}: {result.score.headline}",
+        unit=unit,
+        outlines=outlines,
+    )
+
+
+def fields_of(result: Quantification, slide: Slide) -> Array:
+    """The hot spot, and well-filled tiles from the highest score to the lowest."""
+    mpp, (values, unit) = slide.require_mpp(), _tile_values(result)
+    x, y, width, height = slide.bounds
+    places: dict[str, tuple[float, float]] = {}
+    if max(width, height) * mpp <= FIELD_UM:
+        places["Whole image"] = (x + width / 2, y + height / 2)
+    else:
+        if isinstance(result.score, NuclearScore) and (spot := result.score.hot_spot):
+            places[f"Hot spot: {spot.percent_positive:.3g}% positive"] = (spot.x, spot.y)
+        areas = result.tiles["tissue_mm2"]
+        usable = np.flatnonzero(np.isfinite(values) & (areas >= areas.max() / 2))
+        ranked = usable[np.argsort(values[usable])] if len(usable) else [areas.argmax()]
+        for row, rank in {ranked[round(share * (len(ranked) - 1))]: rank for rank, share in _RANKS.items()}.items():
+            caption = f"{rank} tile: {values[row]:.4g} {unit}" if len(usable) else "Tissue"
+            places[caption] = (result.tiles["x"][row], result.tiles["y"][row])
+
+    def mark(field: Raster) -> None:
+        if result.nuclei is not None:
+            mark_nuclei(field, result.nuclei, mpp)
+        else:
+            mark_area(field, stained_pixels(field.pixels, result.white_rgb, result.settings["threshold"])[0])
+
+    nuclear = "Red: positive. Blue: negative. Green: other, not counted."
+    return draw_fields(slide, places, mark, "Red: edge of the stained area." if result.nuclei is None else nuclear)
+
+
+def _tile_values(result: Quantification) -> tuple[Array, str]:
+    tiles = result.tiles
+    if "dab_area_fraction" in tiles:
+        return 100 * tiles["dab_area_fraction"].round(3), "% stained"
+    if "percent_positive" in tiles:
+        return np.where(tiles["n_nuclei"] >= _MIN_TILE_NUCLEI, tiles["percent_positive"].round(1), np.nan), "% positive"
+    is_filled = tiles["tissue_mm2"] >= tiles["tissue_mm2"].max() / 10
+    return tiles["n_nuclei"] / np.where(is_filled, tiles["tissue_mm2"], np.nan) / 1000, "thousand nuclei / mm²"

@@ -1,0 +1,84 @@
+"""The result of quantifying a slide."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from regkit.analysis.positivity import NuclearScore, Score
+from regkit.analysis.scores import RegionScore
+from regkit.core.arrays import Array
+from regkit.core.raster import Raster
+from regkit.nuclei.counting import Nuclei
+from regkit.slides.record import SlideRecord
+from regkit.stains.markers import Marker
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantification:
+    """A slide's scores, and what they were made from.
+
+    Attributes:
+        score: For all the tissue: a `NuclearScore`, or an `AreaScore` for a marker that is not nuclear.
+        regions: The same for each region, and `classes` for the union of each class's regions.
+        tiles: The columns of tiles.csv.
+        nuclei: Every detection, with the labels that were scored; `detector_labels` are the model's own.
+        tissue: The mask of what was measured.
+        remarks: What was left out or deserves a look, as sentences.
+    """
+
+    slide: SlideRecord
+    marker: Marker
+    score: Score
+    regions: list[RegionScore]
+    classes: list[RegionScore]
+    tiles: Mapping[str, Array]
+    nuclei: Nuclei | None
+    detector_labels: Array | None
+    tissue: Raster
+    white_rgb: tuple[float, ...]
+    unreadable_tiles: int
+    settings: Mapping[str, Any]
+    remarks: tuple[str, ...]
+
+    @property
+    def determined(self) -> bool:
+        """False if the tissue, or else every region, is without nuclei."""
+        scores = [each.score for each in self.regions if each.score] or [self.score]
+        return any(s.n_nuclei if isinstance(s, NuclearScore) else s.dab_area_fraction is not None for s in scores)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How to read the scores, then `remarks`."""
+        notes = []
+        if not self.determined:
+            notes.append("No nuclei were found." if self.marker.counts_nuclei else "Too little tissue was found.")
+        if self.marker.compartment == "nuclear":
+            notes.append("Percent positive is of all nuclei in the area, tumour or not.")
+        if not self.marker.counts_nuclei:
+            notes.append(f"{self.marker.name} is {self.marker.compartment}: the score is stained area, not cells.")
+        if self.marker.loss:
+            notes.append(f"For {self.marker.name} the finding is loss. Check that the normal cells have stained.")
+        return (*notes, *self.remarks)
+
+    def summary(self) -> dict[str, Any]:
+        """The answer as summary.json gives it. The top-level figures are for all the tissue."""
+        return {
+            "status": "done" if self.determined else "undetermined",
+            "marker": self.marker.name,
+            "compartment": self.marker.compartment,
+            "loss_is_finding": self.marker.loss,
+            **asdict(self.score),
+            "regions": list(map(_region_summary, self.regions)),
+            "classes": list(map(_region_summary, self.classes)),
+            "unreadable_tiles": self.unreadable_tiles,
+            "notes": self.notes,
+            "settings": dict(self.settings),
+        }
+
+    def __repr__(self) -> str:
+        return f"Quantification({self.slide.path.name!r}, {self.marker.name!r}, {self.score})"
+
+
+def _region_summary(each: RegionScore) -> dict[str, Any]:
+    scored = asdict(each.score) if each.score else {"reason": each.reason}
+    return {"name": each.region.name, "class": each.region.class_name or None, **scored}
