@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from regkit.stains.markers import Marker as Marker
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
+    from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
+    from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
 
 _HOMES = {
     "Alignment": "registration.alignment",
     "Slide": "slides.slide",
     "WarpedSlide": "registration.warping",
+    "finetune_nuclei": "workflows.train_nuclei",
     "tile_pairs": "registration.warping",
+    "train_nuclei": "workflows.train_nuclei",
     "transfer": "registration.transfer",
     "warp": "registration.warping",
     "quantify": "workflows.quantify",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from regkit.cli import info, quantify, transfer, warp
+from regkit.cli import info, quantify, train_nuclei, transfer, warp
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
@@ -16,6 +16,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(info.info)
 app.command()(transfer.transfer)
 app.command()(warp.warp)
+train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)
+train.command()(train_nuclei.nuclei)
+app.add_typer(train, name="train")
 app.command()(quantify.quantify)
 app.command()(quantify.rescore)
 app.command()(quantify.markers)

@@ -1,0 +1,33 @@
+"""A `recipe.toml`: the name of an architecture, and the settings to train it with."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from typing import Any
+
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath, require_file
+
+
+def read_recipe(path: StrPath, kinds: Mapping[str, type]) -> Any:
+    """The recipe as the dataclass that `kinds` has for its `architecture`. Without one, the first is meant."""
+    try:
+        content = tomllib.loads(require_file(path).read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise RegkitError(f"is not UTF-8 TOML ({error})", "Start from a recipe in classifiers/", path) from error
+    architecture = str(content.pop("architecture", next(iter(kinds))))
+    if architecture not in kinds:
+        raise RegkitError(f"unknown architecture {architecture!r}", f"Use one of {', '.join(kinds)}", path)
+    known = {field.name: field for field in fields(kinds[architecture])}
+    for name, value in content.items():
+        if name not in known:
+            raise RegkitError(f"{architecture} has no setting {name!r}", f"Use {', '.join(known)}", path)
+        wanted: Any = known[name].type
+        if type(value) is not wanted and (type(value), wanted) != (int, float):
+            raise RegkitError(f"{name} is {value!r}", f"Give a value of type {wanted.__name__}", path)
+    if missing := [name for name, field in known.items() if field.default is MISSING and name not in content]:
+        raise RegkitError(f"it lacks {', '.join(missing)}", "Start from a recipe in classifiers/", path)
+    try:
+        return kinds[architecture](**content)
+    except RegkitError as error:
+        raise RegkitError(error.cause, error.fix, path) from error
