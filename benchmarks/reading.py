@@ -1,6 +1,7 @@
 """Decoding speed of `Slide` beside OpenSlide, on one core, in level-0 megapixels a CPU second.
 
 usage: python benchmarks/reading.py [SLIDE...]      (default: three real slides from REGKIT_TEST_DATA)
+The slides must be TIFF or SVS with JPEG tiles.
 """
 
 import sys
@@ -10,9 +11,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import openslide
+import tifffile
 from harness import data_folder, report
 
 import regkit
+from regkit.slides.jpeg_tiles import decode_jpeg_tile
 
 WINDOW = 1024
 MOST_WINDOWS = 150
@@ -40,6 +43,26 @@ def rate(open_slide, read, path, corners, shrink):
     return len(corners) * WINDOW**2 / 1e6 / min(seconds)
 
 
+def decoder_rate(path, corners):
+    """libjpeg-turbo alone on the same windows' tiles, already in memory: no reader that uses it can be faster."""
+    with tifffile.TiffFile(path) as tiff:
+        page, tiles = tiff.pages.first, []
+        columns = page.chunked[1]
+        wanted = {
+            row * columns + column
+            for x, y in corners
+            for row in range(y // page.tilelength, (y + WINDOW - 1) // page.tilelength + 1)
+            for column in range(x // page.tilewidth, (x + WINDOW - 1) // page.tilewidth + 1)
+        }
+        for index in sorted(wanted):
+            tiff.filehandle.seek(page.dataoffsets[index])
+            tiles.append(tiff.filehandle.read(page.databytecounts[index]))
+        start = time.process_time()
+        for tile in tiles:
+            decode_jpeg_tile(page, tile)
+        return len(corners) * WINDOW**2 / 1e6 / (time.process_time() - start)
+
+
 def main():
     cv2.setNumThreads(1)
     for path in [Path(name) for name in sys.argv[1:]] or [data_folder() / name for name in SLIDES]:
@@ -48,6 +71,7 @@ def main():
         corners = [(x, y) for y in ys for x in xs]
         corners = corners[max(0, len(corners) - MOST_WINDOWS) // 2 :][:MOST_WINDOWS]
         print(f"{path.parent.name}/{path.name}: {len(corners)} windows of {WINDOW} px, in row order")
+        print(f"  the JPEG decoder alone: {decoder_rate(path, corners):.0f} Mpx/s")
         for shrink, name in ((1, "full size"), (2, "half size")):
             theirs = rate(openslide.OpenSlide, with_openslide, path, corners, shrink)
             ours = rate(regkit.Slide, with_regkit, path, corners, shrink)
