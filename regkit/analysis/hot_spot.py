@@ -12,7 +12,8 @@ HOT_SPOT_NUCLEI = 500
 
 _NUCLEI_A_CELL = 15
 _MAX_CELLS_A_SIDE = 1500
-_CANDIDATES = 24
+_CANDIDATES, _FINALISTS = 24, 4
+_NUDGES = np.mgrid[-3:4, -3:4].reshape(2, -1).T / 4  # in cells
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class HotSpot:
 def find_hot_spot(xy: Points, positive: Array, *, area_mm2: float, mpp: float) -> HotSpot | None:
     """The circle of 500 nuclei with the most positive ones; None if there are fewer. `xy` is sorted by y.
 
-    Square windows on a grid propose places, and the best of them are counted exactly.
+    Square windows on a grid propose places, and the best of them are counted exactly and nudged.
     """
     if len(xy) < HOT_SPOT_NUCLEI:
         return None
     x, y = np.ascontiguousarray(xy.T)
-    extent = max(np.ptp(x), np.ptp(y))
-    side = max(1000 / mpp * math.sqrt(area_mm2 * _NUCLEI_A_CELL / len(x)), extent / _MAX_CELLS_A_SIDE)
+    low, high = np.array([[x.min(), y[0]], [x.max(), y[-1]]])
+    side = max(1000 / mpp * math.sqrt(area_mm2 * _NUCLEI_A_CELL / len(x)), max(high - low) / _MAX_CELLS_A_SIDE)
     column, row = (((axis - axis.min()) / side).astype(np.intp) for axis in (x, y))
     shape = (row.max() + 1, column.max() + 1)
     cell = row * shape[1] + column
@@ -43,17 +44,23 @@ def find_hot_spot(xy: Points, positive: Array, *, area_mm2: float, mpp: float) -
     occupied = np.argwhere(counts)
     shares, reaches = _windows(counts, hits, occupied)
 
-    spots = []
-    for best in np.argsort(-shares, kind="stable")[:_CANDIDATES].tolist():
-        center_y, center_x = (occupied[best] + 0.5) * side + (y.min(), x.min())
-        limit = (reaches[best] + 0.5) * side * 1.5  # a circle around the window
-        band = slice(*np.searchsorted(y, [center_y - limit, center_y + limit]))
-        squared = (x[band] - center_x) ** 2 + (y[band] - center_y) ** 2
-        nearest = np.argpartition(squared, HOT_SPOT_NUCLEI - 1)[:HOT_SPOT_NUCLEI]
-        percent, radius = 100 * positive[band][nearest].mean(), math.sqrt(squared[nearest].max()) * mpp
-        x_px, y_px, radius_um = np.round([center_x, center_y, radius], 1).tolist()
-        spots.append(HotSpot(round(float(percent), 2), HOT_SPOT_NUCLEI, x_px, y_px, radius_um))
-    return max(spots, key=lambda spot: spot.percent_positive)
+    def best_near(index: int, nudges: Array) -> HotSpot:
+        center_y, center_x = (occupied[index] + 0.5) * side + low[::-1]
+        limit = (reaches[index] + 1.5) * side * 1.5  # a circle around the window, however it is nudged
+        start, stop = np.searchsorted(y, [center_y - limit, center_y + limit])
+        rows = start + np.flatnonzero(np.abs(x[start:stop] - center_x) <= limit)
+        centers = ((center_x, center_y) + nudges * side).clip(low, high)
+        squared = (x[rows] - centers[:, :1]) ** 2 + (y[rows] - centers[:, 1:]) ** 2
+        nearest = np.argpartition(squared, HOT_SPOT_NUCLEI - 1)[:, :HOT_SPOT_NUCLEI]
+        percents = 100 * positive[rows][nearest].mean(axis=1)
+        best = percents.argmax()
+        radius = math.sqrt(squared[best, nearest[best, -1]]) * mpp
+        x_px, y_px, radius_um = np.round([*centers[best], radius], 1).tolist()
+        return HotSpot(round(float(percents[best]), 2), HOT_SPOT_NUCLEI, x_px, y_px, radius_um)
+
+    proposed = np.argsort(-shares, kind="stable")[:_CANDIDATES].tolist()
+    proposed.sort(key=lambda index: -best_near(index, np.zeros((1, 2))).percent_positive)
+    return max((best_near(index, _NUDGES) for index in proposed[:_FINALISTS]), key=lambda spot: spot.percent_positive)
 
 
 def _windows(counts: Array, hits: Array, cells: Array) -> tuple[Array, Array]:

@@ -15,7 +15,6 @@ from regkit.slides.source import DamagedSlideError
 
 CALL_COLORS = ((235, 20, 20), (20, 90, 255), (0, 170, 60))
 """Positive, negative and other."""
-FIELD_UM = 200
 
 _FIELD_PX = 500
 _COLUMNS = 3
@@ -24,11 +23,11 @@ _FRACTION_BITS = 4
 
 
 def draw_fields(
-    slide: Slide, places: Mapping[str, tuple[float, float]], mark: Callable[[Raster], None], legend: str
+    slide: Slide, places: Mapping[str, tuple[float, float]], side_um: float, mark: Callable[[Raster], None], legend: str
 ) -> Array:
-    """An RGB sheet of fields around level-0 `places`, by their captions. `mark` draws on each field."""
+    """An RGB sheet of square fields around level-0 `places`, by their captions. `mark` draws on each field."""
     mpp, (x, y, width, height) = slide.require_mpp(), slide.bounds
-    side = min(FIELD_UM / mpp, max(width, height))
+    side = min(side_um / mpp, max(width, height))
     size = _FIELD_PX if len(places) > 1 else 2 * _FIELD_PX
     panels = []
     for caption, center in places.items():

@@ -12,7 +12,7 @@ from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.slides.slide import Slide
 from regkit.slides.tiles import Tile, TileStream, tile_grid
-from regkit.stains.deconvolution import deconvolve
+from regkit.stains.deconvolution import deconvolve, optical_density
 
 DAB_THRESHOLD = 0.2
 """The optical density from which a pixel is stained, by default."""
@@ -20,6 +20,8 @@ DAB_THRESHOLD = 0.2
 _MPP = 0.5
 _TILE_PX = 1024
 _OVER_COUNTERSTAIN = 0.6  # dense haematoxylin is greyer than its nominal colour, and leaks into DAB below this ratio
+_SURELY_DAB = 0.45  # but never this much; and the darkest DAB is black, which unmixes to both stains
+_PINK = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,16 @@ class DabSums:
 def stained_pixels(rgb: Array, white_rgb: ArrayLike, threshold: float = DAB_THRESHOLD) -> tuple[Array, Array]:
     """Which pixels count as DAB (1 or 0), and every pixel's DAB density."""
     haematoxylin, dab = cv2.split(deconvolve(rgb, white_rgb))
-    return (dab >= np.maximum(haematoxylin * _OVER_COUNTERSTAIN, threshold)).view(np.uint8), dab
+    needed = (haematoxylin * _OVER_COUNTERSTAIN).clip(threshold, max(threshold, _SURELY_DAB))
+    return (dab >= needed).view(np.uint8), dab
+
+
+def looks_pink(rgb: Array, white_rgb: ArrayLike) -> bool:
+    """Whether (N, 3) tissue pixels mostly absorb green, as eosin and red chromogens do and H-DAB does not."""
+    if not len(rgb):
+        return False
+    red, green, blue = np.median(optical_density(rgb[:: 1 + len(rgb) // 20_000], white_rgb), axis=0)
+    return bool(green > _PINK * max(red, blue, 0.02))
 
 
 def measure_dab(

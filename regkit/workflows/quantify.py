@@ -19,7 +19,7 @@ from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE, Detector, load_det
 from regkit.registration.alignment import Alignment
 from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide, opened
-from regkit.stains.dab_area import DAB_THRESHOLD, measure_dab
+from regkit.stains.dab_area import DAB_THRESHOLD, looks_pink, measure_dab
 from regkit.stains.markers import Marker, find_marker
 from regkit.workflows.quantify_files import check_output, read_quantification, write_quantification
 from regkit.workflows.quantify_result import Quantification
@@ -84,6 +84,10 @@ def quantify(
         require_tissue(tissue, scope.regions, slide, regions)
 
         scores, remarks = score_slide(samples, tissue, scope.regions, tile_um), list(scope.notes)
+        if marker.compartment != "none" and looks_pink(
+            scope.found.overview.pixels[tissue.pixels], scope.found.white_rgb
+        ):
+            remarks.append("The tissue is pink, like H&E or a red chromogen. These scores hold for brown DAB only.")
         if len(unreadable):
             lost_mm2 = np.count_nonzero(scope.tissue.pixels & ~tissue.pixels) * (tissue.downsample * mpp / 1000) ** 2
             remarks.append(f"Left out {len(unreadable):,} damaged tiles, with {lost_mm2:.3g} mm² of tissue.")
@@ -148,7 +152,7 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
             slide = None
             with suppress(RegkitError):  # it has been moved or replaced
                 slide = stack.enter_context(stored.slide.open())
-            write_quantification(result, Path(output_dir), slide, slide and slide.overview())
+            write_quantification(result, Path(output_dir), slide, slide.overview() if slide else None)
     return result
 
 

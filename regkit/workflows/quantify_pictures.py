@@ -6,13 +6,14 @@ import shapely
 from regkit.analysis.positivity import NuclearScore
 from regkit.core.arrays import Array
 from regkit.core.raster import Raster
-from regkit.report.fields import FIELD_UM, draw_fields, mark_area, mark_nuclei
+from regkit.report.fields import draw_fields, mark_area, mark_nuclei
 from regkit.report.heatmap import draw_heatmap
 from regkit.slides.slide import Slide
 from regkit.stains.dab_area import stained_pixels
 from regkit.workflows.quantify_result import Quantification
 
 _MIN_TILE_NUCLEI = 10
+_FIELD_UM, _WHOLE_IMAGE_UM = 200, 600
 _RANKS = {"Highest": 1.0, "Upper quartile": 0.75, "Median": 0.5, "Lower quartile": 0.25, "Lowest": 0.0}
 
 
@@ -42,7 +43,7 @@ def fields_of(result: Quantification, slide: Slide) -> Array:
     mpp, (values, unit) = slide.require_mpp(), _tile_values(result)
     x, y, width, height = slide.bounds
     places: dict[str, tuple[float, float]] = {}
-    if max(width, height) * mpp <= FIELD_UM:
+    if is_small := max(width, height) * mpp <= _WHOLE_IMAGE_UM:
         places["Whole image"] = (x + width / 2, y + height / 2)
     else:
         if isinstance(result.score, NuclearScore) and (spot := result.score.hot_spot):
@@ -61,7 +62,8 @@ def fields_of(result: Quantification, slide: Slide) -> Array:
             mark_area(field, stained_pixels(field.pixels, result.white_rgb, result.settings["threshold"])[0])
 
     nuclear = "Red: positive. Blue: negative. Green: other, not counted."
-    return draw_fields(slide, places, mark, "Red: edge of the stained area." if result.nuclei is None else nuclear)
+    legend = "Red: edge of the stained area." if result.nuclei is None else nuclear
+    return draw_fields(slide, places, _WHOLE_IMAGE_UM if is_small else _FIELD_UM, mark, legend)
 
 
 def _tile_values(result: Quantification) -> tuple[Array, str]:

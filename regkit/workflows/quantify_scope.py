@@ -17,7 +17,8 @@ from regkit.registration.territories import Territories
 from regkit.registration.transfer import carry_annotations
 from regkit.slides.annotations.files import read_annotations
 from regkit.slides.annotations.geometry import joined, repaired, simple_parts
-from regkit.slides.annotations.model import Annotations, Properties, class_of, is_negative, name_of
+from regkit.slides.annotations.model import Annotations, class_of, is_negative, name_of
+from regkit.slides.glassless import checked_for_glass
 from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide
 from regkit.slides.tissue import Tissue, find_tissue
@@ -70,7 +71,7 @@ def find_scope(slide: Slide, regions: StrPath | None, alignment: Alignment | Non
     if alignment and alignment.verdict == "review":
         notes.append(f"The alignment needs review, and was used because of --force. {alignment.reasons[0]}")
 
-    found, mpp = find_tissue(slide), slide.require_mpp()
+    found, mpp = checked_for_glass(slide, find_tissue(slide)), slide.require_mpp()
     grid, cell_um = found.mask, found.mask.downsample * mpp
     gap = _FIELD_GAP_UM / cell_um if max(slide.bounds[2:]) * mpp <= FIELD_UM else 0
     if gap:  # at this scale, what looks like ink is stain; black is the edge of a camera's view
@@ -125,7 +126,7 @@ def _read_regions(
 ) -> tuple[list[Region], shapely.Geometry | None, list[str]]:
     """The regions to score, the area to ignore, and notes."""
     drawn = read_annotations(path, bounds=link.other.bounds if link else slide.bounds)
-    is_area = np.array([not _is_detection(properties) for properties in drawn.properties], bool)
+    is_area = np.array([not _is_detection(drawn, row) for row in range(len(drawn))], bool)
     areas = np.full(len(drawn), None)
     areas[is_area] = [_polygons(geometry) for geometry in repaired(drawn.geometries[is_area])]
     rows = np.flatnonzero(shapely.is_geometry(areas)).tolist()
@@ -157,8 +158,10 @@ def _read_regions(
     return regions, shapely.union_all(ignored) if any(ignored) else None, notes
 
 
-def _is_detection(properties: Properties) -> bool:
-    return properties.get("objectType", properties.get("object_type")) in ("cell", "detection")
+def _is_detection(drawn: Annotations, row: int) -> bool:
+    properties, old_id = drawn.properties[row], drawn.format == "qupath" and drawn.sources[row].get("id")
+    kind = properties.get("objectType") or properties.get("object_type") or old_id
+    return kind in ("cell", "detection", "PathCellObject", "PathDetectionObject")
 
 
 def _polygons(geometry: shapely.Geometry | None) -> shapely.Geometry | None:

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from regkit import RegkitError
-from regkit.core.tables import as_text, read_table, write_table
+from regkit.core.tables import as_text, read_table, write_columns, write_table
 
 XY = {"x": (), "y": ("height",)}
 
@@ -56,3 +57,14 @@ def test_written_text_comes_back_and_is_no_formula(tmp_path):
     names = ['a, "b"\nc', "=1+1", "µ"]
     write_table(tmp_path / "out.csv", ["x", "y", "id"], [(1, 2, as_text(name)) for name in names])
     assert read_table(tmp_path / "out.csv", {"id": ()}).text("id") == [names[0], "'=1+1", "µ"]
+
+
+@pytest.mark.parametrize("count", [0, 1, 20_001])
+def test_columns_are_written_exactly(tmp_path, count):
+    x, y = np.arange(count), (np.arange(count) / 7).astype(np.float32).round(3)
+    y[1::2] = np.nan
+    write_columns(tmp_path / "out.csv", {"x": x, "id": np.full(count, b"ab"), "y": y, "z": -y})
+    table = read_table(tmp_path / "out.csv", XY, {"id": ()})
+    assert table.text("id") == ["ab"] * count
+    np.testing.assert_array_equal(table.numbers("x"), x)
+    np.testing.assert_array_equal(table.numbers("y"), y.astype(float).round(3))

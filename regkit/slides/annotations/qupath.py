@@ -31,6 +31,7 @@ def read_qupath(data: bytes) -> Annotations:
     geometries, nuclei = (_geometries([feature.get(key) for feature in features]) for key in _GEOMETRY_KEYS)
     for feature in features:
         feature.pop("bbox", None)
+        feature.pop("type", None)
         for key in _GEOMETRY_KEYS:
             if (geometry := feature.pop(key, None)) and len(geometry) > 2:
                 feature[key] = {name: value for name, value in geometry.items() if name not in _STALE}
