@@ -9,14 +9,14 @@ import shapely
 from shapely import Geometry
 
 from regkit.core.arrays import Array
-from regkit.core.masks import grow
+from regkit.core.masks import drop_small, grow
 from regkit.core.raster import Raster
 from regkit.registration.mapping import GLASS, UNMATCHED, Layout, spread_labels
 from regkit.slides.annotations.geometry import joined, simple_parts
 
 _FAR = 1e8
 _RIM = 1  # layout pixels by which a hand-drawn outline may graze other tissue
-_LOST_SHARE = 0.003  # of the tissue under an outline; less unmatched tissue than this is a speck of dust
+_LOST_SHARE = 0.003  # of the tissue on a slide or under an outline; less unmatched tissue than this is dust
 _LOST_REACH = 4
 
 
@@ -32,13 +32,13 @@ class Territories:
         """Unmatched tissue with its gaps and its rim: the glass that is far nearer to it than to any piece."""
         labels = self.layout.labels.pixels
         unmatched = labels == UNMATCHED
-        if not unmatched.any():
+        if not self._unmatched_bodies.any():
             return self.layout.labels.with_pixels(unmatched)
         to_lost, to_matched = (
             cv2.distanceTransform((~tissue).view(np.uint8), cv2.DIST_L2, 3)
-            for tissue in (unmatched, ~unmatched & (labels != GLASS))
+            for tissue in (self._unmatched_bodies, ~unmatched & (labels != GLASS))
         )
-        return self.layout.labels.with_pixels(to_lost * _LOST_REACH < to_matched)
+        return self.layout.labels.with_pixels(unmatched | (to_lost * _LOST_REACH < to_matched))
 
     def pieces_under(self, geometries: Array) -> dict[int, Array]:
         """For each piece, which of the geometries reach into it."""
@@ -73,10 +73,18 @@ class Territories:
         """Each piece, and under -1 the unmatched tissue, without the rim."""
         labels, cores = self.layout.labels.pixels, {}
         for label in (np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1).tolist():
-            core = grow(labels == label, -_RIM)
-            cores[-1 if label == UNMATCHED else label - 1] = self._polygon(core if core.any() else labels == label)
+            mask = self._unmatched_bodies if label == UNMATCHED else labels == label
+            if mask.any():
+                core = grow(mask, -_RIM)
+                cores[-1 if label == UNMATCHED else label - 1] = self._polygon(core if core.any() else mask)
         shapely.prepare(list(cores.values()))
         return cores
+
+    @cached_property
+    def _unmatched_bodies(self) -> Array:
+        """Unmatched tissue without the specks, which claim nothing but themselves."""
+        labels = self.layout.labels.pixels
+        return drop_small(labels == UNMATCHED, _LOST_SHARE * np.count_nonzero(labels))
 
     @cached_property
     def _lost_polygon(self) -> Geometry:

@@ -125,6 +125,13 @@ def test_objects_on_unmatched_tissue_are_left_out_and_named(pieces, tmp_path):
     assert carried.geometries[1] == shapely.MultiPoint([(500, 500)])
 
 
+def test_a_speck_of_dust_claims_nothing_around_it(tmp_path):
+    dusty = layout((1, LEFT), (UNMATCHED, shapely.box(3000, 3000, 3040, 3040)))
+    drawn = [shapely.Point(3100, 3100), shapely.box(2500, 2500, 3200, 3200), shapely.Point(3020, 3020)]
+    result, _ = carry(alignment_of(Mapping([shift(0, 0)], dusty, dusty)), tmp_path, drawn)
+    assert result.affected == {"left_out": [2], "trimmed": [], "split": [], "off_tissue": [0, 1]}
+
+
 def test_a_cell_between_two_pieces_stays_whole_with_its_nucleus(pieces, tmp_path):
     cell, nucleus = shapely.box(1350, 500, 1480, 600), shapely.box(1360, 520, 1380, 540)
     _, carried = carry(pieces, tmp_path, [cell], nucleusGeometry=mapping(nucleus))
