@@ -1,7 +1,7 @@
 """Every nucleus of a slide, found and measured a tile at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -62,7 +62,7 @@ class Nuclei:
 
     def select(self, which: Array | slice) -> "Nuclei":
         """Some of the rows."""
-        return Nuclei(*(None if column is None else column[which] for column in self._columns()))
+        return Nuclei(**{name: column[which] for name, column in self._columns().items()})
 
     def outlines_xy(self) -> Array:
         """(N, RAYS, 2) level-0 vertices, 256 bytes a nucleus: `select` a part of a large slide first."""
@@ -73,11 +73,10 @@ class Nuclei:
     @classmethod
     def concatenate(cls, parts: Sequence["Nuclei"]) -> "Nuclei":
         """The rows of one or more parts, in order."""
-        columns = zip(*(part._columns() for part in parts), strict=True)
-        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()})
 
-    def _columns(self) -> list:
-        return [getattr(self, column.name) for column in fields(self)]
+    def _columns(self) -> dict[str, Array]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
 
 @dataclass(frozen=True, eq=False)

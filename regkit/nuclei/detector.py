@@ -7,6 +7,7 @@ from typing import Protocol
 
 from regkit.core.arrays import Array, Points
 from regkit.core.errors import RegkitError
+from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath
 from regkit.models.folder import CARD_NAME, ModelFolder, read_model
 
@@ -62,4 +63,5 @@ def load_detector(model_dir: StrPath | None = None) -> Detector:
     if model.card.architecture not in _BACK_ENDS:
         fix = f"Give a model whose architecture is one of {', '.join(_BACK_ENDS)}"
         raise RegkitError(f"{model.card.architecture!r} is not a nuclei detector", fix, model.path / CARD_NAME)
-    return import_module(_BACK_ENDS[model.card.architecture]).load(model)
+    with optional_imports(f"a {model.card.architecture} model"):
+        return import_module(_BACK_ENDS[model.card.architecture]).load(model)

@@ -45,10 +45,10 @@ def random_crop(field: LabelledField, side_px: int, rng: np.random.Generator) ->
     """A square of a field with outlines, turned or mirrored, in slightly other colours. Beyond the field is white."""
     assert field.radii is not None
     size = np.array(field.rgb.shape[1::-1])
-    overhang = side_px // 4 * (rng.random() < 0.2)
+    overhang = side_px // 3 * (rng.random() < 0.4)
     corner = rng.integers(-overhang, np.maximum(size - side_px, 0) + overhang + 1)
     (left, top), (right, bottom) = np.maximum(corner, 0), np.minimum(corner + side_px, size)
-    rgb = np.full((side_px, side_px, 3), 255, np.uint8)
+    rgb: Array = np.full((side_px, side_px, 3), 255, np.uint8)
     if right > left and bottom > top:
         inside = cv2.LUT(field.rgb[top:bottom, left:right], random_tones(rng))
         rgb[top - corner[1] : bottom - corner[1], left - corner[0] : right - corner[0]] = inside

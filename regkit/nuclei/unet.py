@@ -12,7 +12,7 @@ from regkit.core.arrays import Array, Points
 from regkit.core.errors import RegkitError
 from regkit.models.folder import CARD_NAME, ModelFolder
 from regkit.models.runtime import open_session
-from regkit.nuclei.detector import CLASSES, Detections
+from regkit.nuclei.detector import CLASSES, NEGATIVE, OTHER, POSITIVE, Detections
 from regkit.nuclei.outlines import RAYS
 
 ARCHITECTURE = "unet"
@@ -22,7 +22,6 @@ HEAT, CLASS, RADII = slice(0, 4), slice(4, 7), slice(7, 7 + RAYS)
 """The output's channels."""
 RADIUS_UNIT_PX = 8.0
 
-_SAME_NUCLEUS = 0.8  # a weaker centre within this share of a stronger one's radius is the same nucleus
 _FARTHEST_TWIN_PX = 16
 
 
@@ -36,13 +35,15 @@ class UNetDetector:
         self._session = open_session(model.weights_path)
         if [each.name for each in self._session.get_outputs()] != ["maps"] or model.card.classes != CLASSES:
             raise RegkitError("is not regkit's nuclei U-Net", "Train the model again", model.weights_path)
-        if not 0 < model.card.cutoffs.get("score", 0) < 1:
-            raise RegkitError('"cutoffs" needs a "score" between 0 and 1', "Correct it", model.path / CARD_NAME)
+        cutoffs = model.card.cutoffs
+        if not cutoffs.keys() <= {"score", "positive", "other"} or not all(0 < each < 1 for each in cutoffs.values()):
+            fix = 'Give "score", "positive" and "other", each between 0 and 1'
+            raise RegkitError('its "cutoffs" cannot be used', fix, model.path / CARD_NAME)
 
     def detect(self, rgb: Array) -> Detections:
         height, width = rgb.shape[:2]
-        found = decode(self.maps(rgb), self.model.card.cutoffs["score"])
-        return found.select((found.centers_xy < (width, height)).all(axis=1))
+        found = decode(self.maps(rgb), **self.model.card.cutoffs)
+        return found.select((found.centers_xy[:, 0] < width) & (found.centers_xy[:, 1] < height))
 
     def maps(self, rgb: Array) -> Array:
         """The network's (channels, rows, columns) output, for the image padded with white to whole deepest cells."""
@@ -59,14 +60,23 @@ def load(model: ModelFolder) -> UNetDetector:
     return UNetDetector(model)
 
 
-def decode(maps: Array, min_score: float) -> Detections:
-    """The nuclei in the network's output."""
+def decode(maps: Array, score: float = 0.3, positive: float = 0.5, other: float = 0.5) -> Detections:
+    """The nuclei in the network's output.
+
+    Args:
+        score: The least height of a peak of the heatmap.
+        positive: The least probability of positive, against negative, that is called positive.
+        other: The least probability of other, against the likelier of those two, that is called other.
+    """
     logits = np.empty((maps.shape[1] * 2, maps.shape[2] * 2), np.float32)
     for channel, plane in enumerate(maps[HEAT]):
         logits[channel // 2 :: 2, channel % 2 :: 2] = plane
-    centers, scores = _peaks(cv2.GaussianBlur(logits, (3, 3), 0), min_score)
+    centers, scores = _peaks(cv2.GaussianBlur(logits, (3, 3), 0), score)
     values = read_cells(maps, centers)
-    found = Detections(centers, values[:, CLASS].argmax(axis=1), scores, radii_px(values))
+    votes = values[:, CLASS]
+    labels = np.where(votes[:, POSITIVE] - votes[:, NEGATIVE] > _logit(positive), POSITIVE, NEGATIVE)
+    labels[votes[:, OTHER] - np.maximum(votes[:, POSITIVE], votes[:, NEGATIVE]) > _logit(other)] = OTHER
+    found = Detections(centers, labels, scores, radii_px(values))
     return found.select(~_twins(found))
 
 
@@ -81,9 +91,13 @@ def radii_px(cells: Array) -> Array:
     return RADIUS_UNIT_PX * np.exp(cells[:, RADII].clip(-2.5, 2))
 
 
+def _logit(probability: float) -> float:
+    return float(np.log(probability / (1 - probability)))
+
+
 def _peaks(logits: Array, min_score: float) -> tuple[Points, Array]:
     """Local maxima, each placed and scored at the top of a parabola so that the pixel grid matters little."""
-    floor = np.log(min_score / (1 - min_score))
+    floor = _logit(min_score)
     padded = cv2.copyMakeBorder(logits, 1, 1, 1, 1, cv2.BORDER_REPLICATE).ravel()
     highest = cv2.dilate(logits, np.ones((3, 3), np.uint8))
     row, column = np.divmod(np.flatnonzero((logits == highest) & (logits > floor - 0.5)), logits.shape[1])
@@ -97,7 +111,7 @@ def _peaks(logits: Array, min_score: float) -> tuple[Points, Array]:
 
 
 def _twins(found: Detections) -> Array:
-    """Which centres lie well inside a stronger one's outline."""
+    """Which centres lie inside a stronger one's outline, and so mark the same nucleus."""
     tree = KDTree(found.centers_xy, balanced_tree=False)
     first, second = tree.query_pairs(_FARTHEST_TWIN_PX, output_type="ndarray").T
     swap = found.scores[first] < found.scores[second]
@@ -105,5 +119,5 @@ def _twins(found: Detections) -> Array:
     dx, dy = (found.centers_xy[weak] - found.centers_xy[strong]).T
     ray = np.rint(np.arctan2(dy, dx) * (RAYS / (2 * np.pi))).astype(np.intp) % RAYS
     twins = np.zeros(len(found.scores), bool)
-    twins[weak[np.hypot(dx, dy) < _SAME_NUCLEUS * found.radii[strong, ray]]] = True
+    twins[weak[np.hypot(dx, dy) < found.radii[strong, ray]]] = True
     return twins

@@ -6,7 +6,7 @@ minus the RGB bytes, which makes the convolutions' zero padding white.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import onnx
 import torch
@@ -97,28 +97,24 @@ class UNet(nn.Module):
         self.eval()
         nodes, weights = [], [helper.make_tensor("twice", onnx.TensorProto.FLOAT, [4], [1, 1, 2, 2])]
 
-        def node(kind: str, inputs: list[str], output: str, **attributes: list[int]) -> str:
-            nodes.append(helper.make_node(kind, inputs, [output], None, None, None, None, **attributes))
+        def node(kind: str, inputs: list[str], output: str, **attributes: Any) -> str:
+            nodes.append(helper.make_node(kind, inputs, [output], **attributes))
             return output
 
         def layer(name: str, x: str) -> str:
             conv = fuse_conv_bn_eval(self.convs[name], self.norms[name]) if name in self.norms else self.convs[name]
             for part, tensor in conv.named_parameters():
-                tensor = _mix_inputs(tensor, _COLOUR_AXES) if (name, part) == ("stem", "weight") else tensor
-                weights.append(numpy_helper.from_array(tensor.detach().numpy(), f"{name}.{part}"))
+                values = _mix_inputs(tensor, _COLOUR_AXES) if (name, part) == ("stem", "weight") else tensor
+                weights.append(numpy_helper.from_array(values.detach().numpy(), f"{name}.{part}"))
             _, _, kernel, stride = _LAYERS[name]
             inputs = [x, f"{name}.weight", f"{name}.bias"]
             node("Conv", inputs, name, strides=[stride] * 2, pads=[(kernel - stride) // 2] * 4)
             return name if name in _LINEAR else node("Relu", [name], f"{name}.relu")
 
         def add_enlarged(fine: str, coarse: str) -> str:
-            inputs, output = [coarse, "", "twice"], f"{coarse}.enlarged"
-            nodes.append(
-                helper.make_node(
-                    "Resize", inputs, [output], coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-                )
-            )
-            return node("Add", [fine, output], f"{coarse}.added")
+            nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            enlarged = node("Resize", [coarse, "", "twice"], f"{coarse}.enlarged", **nearest)
+            return node("Add", [fine, enlarged], f"{coarse}.added")
 
         ends = [
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, channels, None, None])

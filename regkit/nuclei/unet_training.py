@@ -29,7 +29,20 @@ class Recipe:
     steps: int
     learning_rate: float
     score_cutoff: float
+    positive_cutoff: float = 0.5
+    other_cutoff: float = 0.5
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.fields, self.steps) < 1 or not 0 < self.learning_rate < 1 or self.seed < 0:
+            fix = "Give at least 1 field and 1 step, a learning rate between 0 and 1, and a seed of 0 or more"
+            raise RegkitError("the recipe cannot be followed", fix)
+        if not all(0 < cutoff < 1 for cutoff in self.cutoffs.values()):
+            raise RegkitError("a cut-off is out of range", "Give each between 0 and 1")
+
+    @property
+    def cutoffs(self) -> dict[str, float]:
+        return {"score": self.score_cutoff, "positive": self.positive_cutoff, "other": self.other_cutoff}
 
 
 def train_on_simulation(recipe: Recipe, output_dir: StrPath, *, progress: Progress = no_progress) -> ModelFolder:
@@ -49,7 +62,7 @@ def train_on_simulation(recipe: Recipe, output_dir: StrPath, *, progress: Progre
         weights="weights.onnx",
         trained_on=f"{recipe.fields:,} simulated H-DAB and H&E fields, and no real image",
         preprocessing={"input": "255 minus the RGB bytes, channels first"},
-        cutoffs={"score": recipe.score_cutoff},
+        cutoffs=recipe.cutoffs,
         settings={"recipe": asdict(recipe)},
     )
     return write_model(output_dir, card, network.to_onnx())
@@ -88,7 +101,7 @@ def _loss(maps: torch.Tensor, crops: Sequence[LabelledField]) -> torch.Tensor:
     near = maps.permute(0, 2, 3, 1).flatten(0, 1)[weight > 0]
     wrong_class = functional.cross_entropy(near[:, CLASS], labels, reduction="none")
     wrong_radii = (near[:, RADII] - torch.log(radii / RADIUS_UNIT_PX)).abs().mean(dim=1)
-    per_nucleus = (weight[weight > 0] * (0.5 * wrong_class + wrong_radii)).sum() / weight.sum().clamp(min=1)
+    per_nucleus = (weight[weight > 0] * (wrong_class + wrong_radii)).sum() / weight.sum().clamp(min=1)
     return 8 * functional.binary_cross_entropy_with_logits(logits.flatten(0, 1), heat) + 0.5 * per_nucleus
 
 

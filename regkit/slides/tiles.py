@@ -31,7 +31,8 @@ class Tile:
 
     def owns(self, xy: Points) -> Array:
         """Which points, in the pixels of `raster`, lie in the core. Each point of a slide has one owner."""
-        return ((xy >= self.margin_px) & (xy + self.margin_px < self.raster.size)).all(axis=1)
+        inside = (xy >= self.margin_px) & (xy + self.margin_px < self.raster.size)
+        return inside[:, 0] & inside[:, 1]
 
 
 def tile_grid(
