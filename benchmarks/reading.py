@@ -59,7 +59,7 @@ def decoder_rate(path, corners):
             tiles.append(tiff.filehandle.read(page.databytecounts[index]))
         start = time.process_time()
         for tile in tiles:
-            decode_jpeg_tile(page, tile)
+            decode_jpeg_tile(page, tile, 0)
         return len(corners) * WINDOW**2 / 1e6 / (time.process_time() - start)
 
 

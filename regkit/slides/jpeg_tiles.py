@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import simplejpeg
 import tifffile
 
@@ -25,7 +26,7 @@ def has_jpeg_tiles(page: Any) -> bool:
     )
 
 
-def decode_jpeg_tile(page: Any, data: bytes, shrink: int = 1) -> Array:
+def decode_jpeg_tile(page: Any, data: bytes, index: int, shrink: int = 1) -> Array:
     """RGB bytes, `shrink` times smaller. Corrupt data raises ValueError, where libjpeg alone would paint it grey."""
     key = page.keyframe
     if not data.startswith(_START):
@@ -36,4 +37,13 @@ def decode_jpeg_tile(page: Any, data: bytes, shrink: int = 1) -> Array:
     height, width, *_ = simplejpeg.decode_jpeg_header(stream)
     if height > key.tilelength or width > key.tilewidth:
         raise ValueError(f"a tile claims to be {width} × {height} pixels")
+    row, column = divmod(index, -(-key.imagewidth // key.tilewidth))
+    down, across = (
+        min(height, key.imagelength - row * key.tilelength),
+        min(width, key.imagewidth - column * key.tilewidth),
+    )
+    if down % shrink or across % shrink:  # the image ends inside the last pixel, which would take in the padding
+        inside = simplejpeg.decode_jpeg(stream)[:down, :across]
+        whole = cv2.copyMakeBorder(inside, 0, -down % shrink, 0, -across % shrink, cv2.BORDER_REPLICATE)
+        return cv2.resize(whole, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     return simplejpeg.decode_jpeg(stream, min_height=-(-height // shrink), min_width=-(-width // shrink))

@@ -66,7 +66,8 @@ class TiffSource:
             next_width = self.levels[index + 1].size[0] if index + 1 < len(self.levels) else 0
             for shrink in SHRINKS if has_jpeg_tiles(self._planes[index][0][0].keyframe) else ():
                 if width / shrink > 1.2 * next_width and min(width, height) >= 8 * shrink:
-                    self.shortcuts.append(Level((width // shrink, height // shrink), (across * shrink, down * shrink)))
+                    size = (-(-width // shrink), -(-height // shrink))
+                    self.shortcuts.append(Level(size, (across * shrink, down * shrink)))
                     self._stored_and_shrink.append((index, shrink))
 
     def _check_directory(self) -> None:
@@ -133,12 +134,12 @@ class TiffSource:
         key, place = page.keyframe, (page.dataoffsets[index], page.databytecounts[index])
         if not all(place):
             return None
-        name = (key.offset, *place, shrink)
+        name = (key.offset, index, *place, shrink)
         pixels = self._cache.get(name)
         if pixels is None:
             data = self._bytes(*place)
             if has_jpeg_tiles(key):
-                pixels = decode_jpeg_tile(page, data, shrink)
+                pixels = decode_jpeg_tile(page, data, index, shrink)
             else:
                 pixels = key.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
             if keep:

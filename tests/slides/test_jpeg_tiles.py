@@ -55,6 +55,7 @@ def test_real_pixels_equal_openslides(real_data, name, corner):
 def test_the_padding_of_edge_tiles_stays_out_of_a_shrunken_read(tmp_path):
     with Slide(jpeg_tiff(tmp_path / "a.tiff", np.full((403, 405, 3), 230, np.uint8))) as slide:
         assert min(slide.read_region((0, 0), (210, 210), downsample=step).min() for step in (2, 4, 8, 9.5)) > 220
+        assert slide.read_region((0, 0), (51, 51), downsample=8).max() < 240
 
 
 def test_neighbouring_windows_decode_each_tile_once_and_threads_agree(tmp_path, tissue, monkeypatch):
