@@ -11,6 +11,8 @@ from regkit.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from regkit.registration.alignment import Alignment as Alignment
+    from regkit.registration.case import align as align
+    from regkit.registration.case import align_all as align_all
     from regkit.registration.transfer import transfer as transfer
     from regkit.registration.warping import WarpedSlide as WarpedSlide
     from regkit.registration.warping import tile_pairs as tile_pairs
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Alignment": "registration.alignment",
     "Slide": "slides.slide",
+    "align": "registration.case",
+    "align_all": "registration.case",
     "WarpedSlide": "registration.warping",
     "finetune_nuclei": "workflows.train_nuclei",
     "tile_pairs": "registration.warping",

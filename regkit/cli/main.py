@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from regkit.cli import info, quantify, train_nuclei, transfer, warp
+from regkit.cli import align, demo, info, quantify, train_nuclei, transfer, warp
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo.demo)
 app.command()(info.info)
+app.command()(align.align)
 app.command()(transfer.transfer)
 app.command()(warp.warp)
 train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)

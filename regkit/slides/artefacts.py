@@ -37,7 +37,7 @@ def coverslip_edges(rgb: Array, foreground: Array) -> Array:
     thin = foreground & ~grow(grow(foreground, -width), width + 1)
     red, green, blue = cv2.split(rgb)
     thin &= cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue)) < 14
-    length = round(0.3 * min(foreground.shape) + 20)
+    length = round(0.5 * min(foreground.shape) + 20)
     labels, areas = components(thin)
     thin = (areas > length / 3).take(labels)
     lines = np.zeros(foreground.shape, np.uint8)
@@ -45,7 +45,9 @@ def coverslip_edges(rgb: Array, foreground: Array) -> Array:
         found = cv2.HoughLinesP(thin.view(np.uint8), 1, np.pi / 360, length, minLineLength=length, maxLineGap=3)
         for x0, y0, x1, y1 in [] if found is None else found.reshape(-1, 4).tolist():
             cv2.line(lines, (x0, y0), (x1, y1), 1, 2 * width + 1)
-    return thin & lines.view(bool)
+    edges = thin & lines.view(bool)
+    # If little else is there, the line is more likely a faint needle core.
+    return edges & (np.count_nonzero(edges) < 0.7 * np.count_nonzero(foreground))
 
 
 def black_padding(rgb: Array) -> Array:

@@ -92,10 +92,12 @@ def _stained(rgb: Array) -> Array:
     texture = cv2.blur(np.abs(depth - smooth), (5, 5))
     glass = texture[::3, ::3][smooth[::3, ::3] < _FAINT / 2]
     noise = float(np.median(glass)) if len(glass) else 0.0
-    textured = texture > max(0.6, 2.5 * noise)
+    textured = grow(texture > max(0.6, 2.5 * noise), -2)  # or the glass beside tissue would borrow its texture
     darker = (smooth > _FAINT + 2 * noise) & (depth > _FAINT)
     darker &= depth > 0.1 * cv2.dilate(smooth, np.ones((7, 7), np.uint8))  # not the halo around dark tissue
     sample = smooth[::3, ::3][(darker & textured)[::3, ::3]]
     typical = float(np.percentile(sample, 75)) if len(sample) else 0.0
-    coloured = (chroma > 7) & (smooth > 0.15 * typical)  # a heavy stain tints the glass too
-    return darker & (textured | coloured | (smooth > _PLAIN))
+    # A heavy stain tints the glass too. What is that much paler than the tissue has to be lacy, like fat.
+    return darker & np.where(
+        smooth > 0.15 * typical, textured | (chroma > 7) | (smooth > _PLAIN), textured & (texture > 0.15 * smooth)
+    )

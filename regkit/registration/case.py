@@ -1,0 +1,127 @@
+"""Aligning the slides of one case to its fixed slide."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from os import PathLike
+from typing import Literal, get_args
+
+from numpy.typing import ArrayLike
+
+from regkit.core.arrays import Points, as_points
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
+from regkit.core.parallel import run_ahead
+from regkit.registration.alignment import Alignment
+from regkit.registration.bridging import best_routes, bridge
+from regkit.registration.landmarks import align_from_landmarks
+from regkit.registration.outcome import Outcome, to_alignment
+from regkit.registration.pair import align_sections, judge_homography
+from regkit.registration.section import Section, prepare
+from regkit.registration.sift import sift_homography, thumbnail
+from regkit.slides.slide import Slide, opened
+
+Method = Literal["auto", "sift"]
+SlideOrPath = Slide | StrPath
+Landmarks = StrPath | tuple[ArrayLike, ArrayLike]
+PixelSizes = float | Sequence[float | None] | None
+
+
+def align(
+    fixed: SlideOrPath,
+    moving: SlideOrPath,
+    *,
+    via: Sequence[SlideOrPath] = (),
+    method: Method = "auto",
+    landmarks: Landmarks | None = None,
+    mpp: PixelSizes = None,
+) -> Alignment:
+    """Align two sections. A poor match is a result whose verdict is "review" or "fail"; only bad input raises.
+
+    Args:
+        via: Other slides of the case, to bridge through if the pair does not pass directly.
+        method: "sift" runs the registrar of Faust et al. (2022) instead of the default.
+        landmarks: Three or more point pairs to start from: a CSV file, or (fixed_xy, moving_xy) in level-0 pixels.
+        mpp: Pixel size in µm to use instead of the files': one for all, or one each for fixed, moving and `via`.
+    """
+    return align_all(fixed, [moving], via=via, method=method, landmarks=landmarks, mpp=mpp)[0]
+
+
+def align_all(
+    fixed: SlideOrPath,
+    moving: Sequence[SlideOrPath],
+    *,
+    via: Sequence[SlideOrPath] = (),
+    method: Method = "auto",
+    landmarks: Landmarks | None = None,
+    mpp: PixelSizes = None,
+) -> list[Alignment]:
+    """`align` for several moving slides, in their order. Each is read once, and may serve the others as a bridge."""
+    return [each for each, *_ in align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp)]
+
+
+def align_case(
+    fixed: SlideOrPath,
+    moving: Sequence[SlideOrPath],
+    *,
+    via: Sequence[SlideOrPath],
+    method: Method,
+    landmarks: Landmarks | None,
+    mpp: PixelSizes,
+) -> list[tuple[Alignment, Section, Section]]:
+    """Each alignment with its fixed and moving section, from which an overlay can be drawn."""
+    moving, via = _as_list(moving), _as_list(via)
+    if method not in get_args(Method):
+        raise RegkitError(f"there is no method {method!r}", "Use auto or sift")
+    if landmarks is not None and (len(moving) > 1 or method != "auto"):
+        raise RegkitError(
+            "landmarks belong to one pair and to the default method", "Give one moving slide, no --method"
+        )
+    sources = [fixed, *moving, *via]
+    sizes = [mpp] * len(sources) if mpp is None or isinstance(mpp, int | float) else list(mpp)
+    if len(sizes) != len(sources):
+        raise RegkitError(f"there are {len(sizes)} pixel sizes for {len(sources)} slides", "Give one, or one each")
+    points = None if landmarks is None else _read_landmarks(landmarks)
+    settings = {"method": method, "landmarks": 0 if points is None else len(points[0])}
+
+    with ExitStack() as stack:
+        slides = [stack.enter_context(opened(source, mpp=size)) for source, size in zip(sources, sizes, strict=True)]
+        section = cache(lambda index: prepare(slides[index]))
+        small = cache(lambda index: thumbnail(slides[index]))
+
+        @cache
+        def direct(here: int, there: int) -> Outcome:
+            if points is not None and (here, there) == (0, 1):
+                return align_from_landmarks(section(0), section(1), *points)
+            if method == "sift":
+                return judge_homography(section(here), section(there), sift_homography(small(here), small(there)))
+            return align_sections(section(here), section(there))
+
+        targets = range(1, len(moving) + 1)
+        with run_ahead(section, [0, *targets]) as futures:
+            ends = [future.result() for future in futures]
+        with run_ahead(lambda index: direct(0, index), targets) as attempts:
+            outcomes = dict(zip(targets, (attempt.result() for attempt in attempts), strict=True))
+        unsure = [index for index in targets if outcomes[index].verdict != "pass"]
+        routes = best_routes(direct, len(slides), unsure)
+        results = []
+        for index, outcome in outcomes.items():
+            stops: Sequence[int] = (0, index)
+            if index in unsure and index in routes:
+                bridged = bridge(direct, routes[index], [slide.path.name for slide in slides])
+                if bridged and (bridged.verdict == "pass" or outcome.verdict == "fail"):
+                    outcome, stops = bridged, routes[index].slides
+            results.append((to_alignment(outcome, [section(stop) for stop in stops], settings), ends[0], ends[index]))
+    return results
+
+
+def _as_list(slides: Sequence[SlideOrPath] | SlideOrPath) -> list[SlideOrPath]:
+    return [slides] if isinstance(slides, str) or not isinstance(slides, Sequence) else list(slides)
+
+
+def _read_landmarks(landmarks: Landmarks) -> tuple[Points, Points]:
+    if isinstance(landmarks, str | PathLike):
+        from regkit.slides.points import read_landmarks
+
+        return read_landmarks(landmarks)
+    return as_points(landmarks[0]), as_points(landmarks[1])

@@ -1,0 +1,154 @@
+"""Part of a section's tissue, and how to sample it on any grid."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from regkit.core.arrays import Array, Points
+from regkit.core.masks import bounding_box, components, grow
+from regkit.core.raster import Raster
+from regkit.core.transforms import Warp
+from regkit.registration.section import Section
+
+_NODE = 8  # mask pixels between the points at which a warp is evaluated exactly
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Some of a section's tissue. `pixels` is a mask on the grid of the section's own."""
+
+    section: Section
+    pixels: Array
+
+    @classmethod
+    def whole(cls, section: Section) -> "Region":
+        return cls(section, section.mask.pixels)
+
+    @cached_property
+    def area(self) -> float:
+        """In level-0 pixels."""
+        return int(np.count_nonzero(self.pixels)) * self.section.mask.downsample**2
+
+    @cached_property
+    def window(self) -> Raster:
+        """The mask, cut to its bounding box."""
+        return self.section.mask.with_pixels(self.pixels).crop(*bounding_box(self.pixels))
+
+    @property
+    def side(self) -> float:
+        """The longer side of the bounding box, in level-0 pixels."""
+        return max(self.window.size) * self.window.downsample
+
+    @cached_property
+    def sample_xy(self) -> Points:
+        """A few hundred points spread over the region."""
+        points = self.window.centers_xy(self.window.pixels)
+        return points[:: max(1, len(points) // 256)]
+
+    def gap(self, first: Warp, second: Warp) -> float:
+        """How far apart two warps put the region, on average."""
+        return float(np.hypot(*(first.forward(self.sample_xy) - second.forward(self.sample_xy)).T).mean())
+
+    def grid(self, step: float, *, margin: int, multiple: int = 1) -> Raster:
+        """An empty raster of `step`-sized pixels over the region and `margin` pixels around it."""
+        window = self.window
+        width, height = (
+            multiple * math.ceil((side * window.downsample / step + 2 * margin) / multiple) for side in window.size
+        )
+        # Corners on multiples of the step let the finest level be used without interpolation.
+        x, y = (
+            anchor + (round((start - anchor) / step) - margin) * step
+            for start, anchor in zip(window.origin_xy, self.section.densities[0].origin_xy, strict=True)
+        )
+        return Raster(np.empty((height, width, 0), np.uint8), (x, y), step)
+
+    def density_on(self, grid: Raster) -> Array:
+        """The section's density. It carries on past the scan's edge, which is not an edge of the tissue."""
+        return resample(self.section.density(grid.downsample), grid, cv2.BORDER_REPLICATE)
+
+    def mask_on(self, grid: Raster) -> Array:
+        """The region on another grid."""
+        return resample(self.cover(grid.downsample), grid, cv2.BORDER_CONSTANT) > 0.4
+
+    def part(self, pixels: Array) -> "Region":
+        """Another region of the same section."""
+        return Region(self.section, pixels)
+
+    def parts(self, min_area: float) -> list["Region"]:
+        """The connected parts of at least `min_area` level-0 pixels, the largest first."""
+        labels, areas = self._components
+        least = max(min_area / self.section.mask.downsample**2, 1)
+        return [self.part(labels == label) for label in np.argsort(-areas, kind="stable") if areas[label] >= least]
+
+    def lands_on(self, other: "Region", carry: Callable[[Points], Points]) -> "Region":
+        """The part that `carry` takes onto `other`, a region of the other slide."""
+        landed = np.zeros_like(self.pixels)
+        if self.area and other.area:
+            column, row, width, height = bounding_box(self.pixels)
+            step, (x, y) = self.window.downsample, self.window.origin_xy
+            shape = (height // _NODE + 3, width // _NODE + 3)
+            nodes = Raster(np.empty(shape, bool), (x - _NODE * step, y - _NODE * step), _NODE * step)
+            mapped = carry(nodes.centers_xy()).reshape(*shape, 2)
+            cover = sample_at(other.cover(0), mapped, _NODE, cv2.BORDER_CONSTANT)
+            landed[row : row + height, column : column + width] = cover[_NODE:, _NODE:][:height, :width] > 0.5
+        return self.part(landed & self.pixels)
+
+    def where(self, mask: Raster) -> "Region":
+        """The part under a mask on any grid of the same slide."""
+        shares = resample(mask.with_pixels(mask.pixels.astype(np.float32)), self.section.mask, cv2.BORDER_CONSTANT)
+        return self.part(self.pixels & (shares > 0.5))
+
+    def lobes(self, radius: float) -> "Region":
+        """Without whatever is thinner than twice `radius` level-0 pixels."""
+        reach = max(radius / self.section.mask.downsample, 1)
+        return self.part(grow(grow(self.pixels, -reach), 1.5 * reach) & self.pixels)
+
+    def covered_by(self, other: "Region", share: float = 0.0) -> "Region":
+        """The connected parts of which `other` holds more than `share`."""
+        labels, areas = self._components
+        held = np.bincount(labels[other.pixels], minlength=len(areas))
+        return self.part(((held > share * areas) & (areas > 0)).take(labels))
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array]:
+        return components(self.pixels)
+
+    def __or__(self, other: "Region") -> "Region":
+        return self.part(self.pixels | other.pixels)
+
+    def __and__(self, other: "Region") -> "Region":
+        return self.part(self.pixels & other.pixels)
+
+    def __sub__(self, other: "Region") -> "Region":
+        return self.part(self.pixels & ~other.pixels)
+
+    def cover(self, step: float) -> Raster:
+        """The share of each pixel that the region covers, in pixels no larger than `step`."""
+        index = min(int(math.log2(max(step / self.window.downsample, 1))), len(self._covers) - 1)
+        return self._covers[index]
+
+    @cached_property
+    def _covers(self) -> list[Raster]:
+        covers = [self.window.with_pixels(self.window.pixels.astype(np.float32))]
+        while min(covers[-1].size) >= 8:
+            covers.append(covers[-1].shrunk(2))
+        return covers
+
+
+def resample(source: Raster, grid: Raster, border: int) -> Array:
+    """`source` on another grid of the same slide."""
+    matrix = np.linalg.solve(source.index_to_slide, grid.index_to_slide)[:2]
+    return cv2.warpAffine(
+        source.pixels, matrix, grid.size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border
+    )
+
+
+def sample_at(source: Raster, nodes_xy: Array, cell: int, border: int) -> Array:
+    """An image of `source`, given the level-0 point under the centre of each `cell` × `cell` square of the image."""
+    indices = ((nodes_xy - source.origin_xy) / source.downsample - 0.5).clip(-1e4, 1e4).astype(np.float32)
+    dense = cv2.resize(indices, None, fx=cell, fy=cell, interpolation=cv2.INTER_LINEAR)
+    return cv2.remap(source.pixels, dense, None, cv2.INTER_LINEAR, borderMode=border)
