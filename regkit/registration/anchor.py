@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from regkit.core.transforms import Warp
 from regkit.registration.fit import Fit
-from regkit.registration.fitting import propose, try_poses
+from regkit.registration.fitting import best_fit, propose, try_poses
 from regkit.registration.level import scale_of
 from regkit.registration.region import Region
 from regkit.registration.section import Section
@@ -33,6 +33,16 @@ def find_anchor(fixed: Section, moving: Section) -> list[Fit]:
         poses += starts[:_POSES_BENT] if region is whole else []
         matched = []
     return sorted(fits + try_poses(whole, target, poses, bend=True), key=lambda fit: -fit.score)
+
+
+def find_part_anchor(fixed: Section, moving: Section) -> Fit | None:
+    """The first of the fixed slide's larger parts that shares detail with any of the moving tissue."""
+    whole, target = Region.whole(fixed), Region.whole(moving)
+    for region, scales in _attempts(whole, target):
+        fit = None if region is whole else best_fit(region, target, propose(region, target, scales))
+        if fit and fit.shares_detail:
+            return fit
+    return None
 
 
 def stated_scale(fixed: Section, moving: Section) -> float | None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 
+from regkit.core.transforms import Warp
 from regkit.registration.fit import Fit
-from regkit.registration.fitting import as_it_stands, best_fit, coarse_step, polish
-from regkit.registration.fragments import MAX_PIECES, least_piece_area
-from regkit.registration.level import Level
+from regkit.registration.fitting import as_it_stands, best_fit, polish, transplant
+from regkit.registration.fragments import MAX_PIECES
 from regkit.registration.outcome import Outcome
 from regkit.registration.region import Region
 from regkit.registration.verdict import doubts_about
@@ -69,16 +69,19 @@ def _composed(first: Sequence[Fit], second: Sequence[Fit]) -> list[Fit]:
     """A piece for each pair of pieces that share tissue on the slide between them."""
     pieces = []
     for before in first:
-        least = min(least_piece_area(Region.whole(before.region.section)), 0.5 * before.region.area)
+        least = min(before.region.section.least_piece_area, 0.5 * before.region.area)
         shares = [(before.region.lands_on(after.region, before.warp.forward), after) for after in second]
         shares = sorted((share for share in shares if share[0].area > least), key=lambda share: -share[0].area)
         for index, (region, after) in enumerate(shares):
             if not index:  # rims, and lobes that only the slide between has lost, go with the largest share
                 region = reduce(Region.__sub__, (other for other, _ in shares[1:]), before.region.covered_by(region))
-            level = Level(region, coarse_step(region, after.moving, before.scale * after.scale) / 4, 4)
-            warp = level.warp_through(after.warp.forward(before.warp.forward(level.nodes_xy)))
-            pieces.append(as_it_stands(region, after.moving, warp))
+            pieces.append(as_it_stands(region, after.moving, _chained(region, before, after)))
     return sorted(pieces, key=lambda piece: -piece.region.area)[:MAX_PIECES]
+
+
+def _chained(region: Region, before: Fit, after: Fit) -> Warp:
+    scale = before.scale * after.scale
+    return transplant(region, after.moving, lambda xy: after.warp.forward(before.warp.forward(xy)), scale)
 
 
 def _refined(piece: Fit) -> Fit:

@@ -46,11 +46,16 @@ class Fit:
         return compare_texture(level, self.moving, self.warp)
 
     @cached_property
+    def overlap(self) -> Region:
+        """The part of the region that lands on the moving tissue."""
+        return self.region.lands_on(self.moving, self.warp.forward)
+
+    @cached_property
     def dice(self) -> float:
         """Overlap with the moving parts that it lies on; controls and other sections beside them do not count."""
         under = self.moving.lands_on(self.region, self.warp.inverse)
         theirs = under.area / (self.moving.covered_by(under, 0.2) | under).area if under.area else 0.0
-        ours = self.region.lands_on(self.moving, self.warp.forward).area / self.region.area
+        ours = self.overlap.area / self.region.area
         return 2 * ours * theirs / (ours + theirs + 1e-9)
 
     @property

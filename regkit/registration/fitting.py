@@ -1,12 +1,13 @@
 """Fitting one region of the fixed slide: proposing poses, trying them, and polishing the one that is chosen."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from regkit.core.arrays import Points
 from regkit.core.transforms import Warp
 from regkit.registration.elastic import relax
 from regkit.registration.evidence import check
@@ -81,6 +82,12 @@ def as_it_stands(region: Region, moving: Region, warp: Warp) -> Fit:
     if step / 2 > 0.9 * finest_step(region, moving, scale):
         levels.append(Level(region, step / 2, 8))
     return Fit(region, moving, warp, tuple(check(level, moving, warp) for level in levels))
+
+
+def transplant(region: Region, moving: Region, carry: Callable[[Points], Points], scale: float) -> Warp:
+    """Any smooth map of about this scale, as a warp of `region`."""
+    level = Level(region, coarse_step(region, moving, scale) / 4, 4)
+    return level.warp_through(carry(level.nodes_xy))
 
 
 def polish(fit: Fit) -> Fit:

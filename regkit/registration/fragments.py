@@ -6,23 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from regkit.core.masks import components
-from regkit.registration.evidence import check
 from regkit.registration.fit import Fit
 from regkit.registration.fitting import best_fit, propose
-from regkit.registration.level import Level
-from regkit.registration.mapping import spread_labels
+from regkit.registration.leftovers import with_leftovers
 from regkit.registration.region import Region
 
 MAX_PIECES = 60
-_LEAST_SHARE = 0.004  # of the tissue; smaller crumbs follow the nearest piece
-_LEAST_SIDE = 24  # in the finest pixels: below this nothing can be convincing
 _EVEN_SUPPORT = 0.8
-
-
-def least_piece_area(tissue: Region) -> float:
-    """The smallest part that is looked for by itself, in level-0 pixels."""
-    return max(_LEAST_SHARE * tissue.area, (_LEAST_SIDE * tissue.section.finest_step) ** 2)
 
 
 @dataclass
@@ -42,7 +32,7 @@ class _Ledger:
         self.pieces.append(replace(fit, region=core, moving=claimed))
         self.free -= claimed
         self.uncovered -= self.uncovered.lands_on(fit.region, fit.warp.inverse)
-        least = max(least_piece_area(Region.whole(core.section)), 0.02 * fit.region.area)
+        least = max(core.section.least_piece_area, 0.02 * fit.region.area)
         return (fit.region - core).lobes(0.03 * math.sqrt(fit.region.area)).parts(least)
 
     def has_room_for(self, region: Region, scale: float) -> bool:
@@ -57,7 +47,7 @@ def find_pieces(anchor: Fit) -> list[Fit]:
     ledger = _Ledger(target, target)
     waiting: deque[tuple[Region, list[Fit]]] = deque()
     # Parts that lie where the anchor expects them claim their tissue before any others are searched for.
-    for part in whole.parts(least_piece_area(whole))[:MAX_PIECES]:
+    for part in whole.parts(whole.section.least_piece_area)[:MAX_PIECES]:
         is_anchor = (part & anchor.region).area > 0.9 * anchor.region.area
         fit = replace(anchor, region=part) if is_anchor else _following(anchor, part, ledger.free)
         if fit and fit.is_convincing and (is_anchor or fit.clearest.support() >= _EVEN_SUPPORT):
@@ -73,13 +63,15 @@ def find_pieces(anchor: Fit) -> list[Fit]:
             fit = best_fit(region, room, [guide.warp for guide in guides] + propose(region, room, [scale]))
             if fit and fit.is_convincing:
                 waiting.extend((leftover, []) for leftover in ledger.accept(fit))
-    pieces = _with_leftovers(_merged(anchor, ledger.pieces), anchor, ledger.free)
+    if not ledger.pieces:  # no part convinces by itself, but together they do
+        return [as_one_piece(anchor)]
+    pieces = with_leftovers(_merged(anchor, ledger.pieces), ledger.free)
     return sorted(pieces, key=lambda piece: -piece.region.area)
 
 
 def as_one_piece(fit: Fit) -> Fit:
     """The fit without the parts, on either slide, that its warp hardly lays over the other's."""
-    region = fit.region.covered_by(fit.region.lands_on(fit.moving, fit.warp.forward), 0.2)
+    region = fit.region.covered_by(fit.overlap, 0.2)
     moving = fit.moving.covered_by(fit.moving.lands_on(fit.region, fit.warp.inverse), 0.2)
     return replace(fit, region=region if region.area else fit.region, moving=moving if moving.area else fit.moving)
 
@@ -115,52 +107,3 @@ def _merged(anchor: Fit, pieces: list[Fit]) -> list[Fit]:
         region, moving = region | piece.region, moving | piece.moving
     checks = anchor.checks if region.area > 0.5 * anchor.region.area else together[0].checks
     return [Fit(region, moving, anchor.warp, checks), *apart]
-
-
-def _with_leftovers(pieces: list[Fit], anchor: Fit, free: Region) -> list[Fit]:
-    """Give the pieces back their rims and dull zones, and the small or featureless parts that came along."""
-    whole, target = Region.whole(anchor.region.section), Region.whole(anchor.moving.section)
-    if not pieces:  # no part convinces by itself, but together they do
-        return [as_one_piece(anchor)]
-    cores = np.zeros(whole.pixels.shape, np.uint8)
-    for number, piece in enumerate(pieces, 1):
-        cores[piece.region.pixels] = number
-    nearest, attached = spread_labels(cores), whole.covered_by(whole.part(cores > 0))
-    loose = whole - attached
-    # A loose part goes whole to one piece, and a part with a core in it only to the pieces that it holds.
-    labels, areas = components(whole.pixels)
-    for label in np.argsort(-areas)[: np.count_nonzero(areas)] if len(pieces) > 1 else []:
-        inside = labels == label
-        held = np.where(inside, cores, 0)
-        nearest[inside] = spread_labels(held)[inside] if held.any() else np.bincount(nearest[inside]).argmax()
-    least = least_piece_area(whole)
-    grown = []
-    for number, piece in enumerate(pieces, 1):
-        near = whole.part(nearest == number)
-        region, moving = near & attached, free & target.covered_by(piece.moving) | piece.moving
-        crumbs = near & loose
-        for part in crumbs.parts(least):
-            crumbs -= part
-            if _came_along(part, piece, free):
-                region |= part
-                moving |= free.covered_by(free.lands_on(part, piece.warp.inverse))
-        region |= crumbs
-        moving |= _mostly_under(free, region, piece)
-        grown.append(replace(piece, region=region, moving=moving))
-    return grown
-
-
-def _came_along(part: Region, piece: Fit, free: Region) -> bool:
-    """Whether the piece's warp lays `part` on tissue of its own shape, and their detail does not say otherwise."""
-    under = _mostly_under(free, part, piece)
-    if part.lands_on(under, piece.warp.forward).area < 0.6 * part.area:
-        return False
-    reference = piece.clearest
-    seen = check(Level(part, reference.level.step, 4), under, piece.warp).inside
-    expected = reference.inside.correlation() * math.sqrt(seen.energy.sum())
-    return expected < 10 or seen.strength() > 0.25 * expected
-
-
-def _mostly_under(free: Region, region: Region, piece: Fit) -> Region:
-    """The connected parts of the free moving tissue that the piece's warp mostly covers with `region`."""
-    return free.covered_by(free.lands_on(region, piece.warp.inverse), 0.5)

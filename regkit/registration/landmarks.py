@@ -9,7 +9,7 @@ from regkit.core.arrays import Array, Points
 from regkit.core.errors import RegkitError
 from regkit.core.transforms import Warp, apply_homography
 from regkit.registration.fitting import as_it_stands, coarse_step, try_poses
-from regkit.registration.fragments import as_one_piece
+from regkit.registration.fragments import as_one_piece, find_pieces
 from regkit.registration.level import Level, scale_of
 from regkit.registration.outcome import Outcome
 from regkit.registration.pair import complete
@@ -37,7 +37,7 @@ def align_from_landmarks(fixed: Section, moving: Section, fixed_xy: Points, movi
         for fit in try_poses(whole, target, [start], bend=bend):
             stray = np.median(_misses(fit.warp, fixed_xy, moving_xy)) / scale
             if fit.is_convincing and stray < max(_CLICK_ERROR * side, 2 * error):
-                outcome = complete(fit, rivals=[])
+                outcome = complete(find_pieces(fit))
                 return replace(outcome, reasons=(*outcome.reasons, f"Started from {len(fixed_xy)} landmarks."))
     piece = as_one_piece(as_it_stands(whole, target, start))
     return Outcome([piece], "review", ("The map follows the landmarks alone: the images do not confirm it.",), error)

@@ -125,6 +125,8 @@ class Carrier:
     def _settle(self, arrival: Geometry, piece: int) -> Geometry | None:
         """Keep the glass that an outline brings along off whatever tissue now lies there."""
         kept = self._end.without_unmatched(arrival) if self._end.reach_unmatched(arrival) else arrival
+        if kept is None:
+            return None
         neighbours = {other for other, hit in self._end.pieces_under(kept).items() if hit} - {piece}
         return self._end.cut(kept, {piece, *neighbours})[piece] if neighbours else kept
 

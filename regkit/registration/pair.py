@@ -1,13 +1,14 @@
 """Aligning two sections directly."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from regkit.core.arrays import Array
 from regkit.core.transforms import Warp
-from regkit.registration.anchor import find_anchor, stated_scale
+from regkit.registration.anchor import find_anchor, find_part_anchor, stated_scale
 from regkit.registration.fit import Fit
-from regkit.registration.fitting import as_it_stands, best_fit, polish
+from regkit.registration.fitting import as_it_stands, best_fit, polish, transplant, try_poses
 from regkit.registration.fragments import as_one_piece, find_pieces
 from regkit.registration.outcome import Outcome
 from regkit.registration.region import Region
@@ -16,23 +17,28 @@ from regkit.registration.section import Section
 from regkit.registration.uncertainty import estimate_error
 from regkit.registration.verdict import doubts_about, judge
 
+_NEARLY_ALL = 0.8
 _SCALE_SURPRISE = 1.25  # sections shrink and stretch by less than this
 
 
 def align_sections(fixed: Section, moving: Section) -> Outcome:
     """The default method."""
     fits = find_anchor(fixed, moving)
-    if not fits:
-        return Outcome([], "fail", ("No pose brings the two sections into any agreement.",))
-    return complete(fits[0], rivals=fits[1:])
+    pieces = find_pieces(fits[0]) if fits and fits[0].is_convincing else []
+    if _may_have_broken_up(fixed, moving, pieces):
+        pieces = max(pieces, _pieces_from_moving(fixed, moving), key=_agreeing_area)
+    if pieces:
+        return complete(pieces, rivals=fits[1:])
+    if fits:
+        return judge([as_one_piece(fits[0])])
+    return Outcome([], "fail", ("No pose brings the two sections into any agreement.",))
 
 
-def complete(anchor: Fit, rivals: list[Fit]) -> Outcome:
-    """From a first fit to polished pieces and a verdict."""
-    if not anchor.is_convincing:
-        return judge([as_one_piece(anchor)])
-    pieces, fixed_repeats, moving_repeats = drop_repeats(find_pieces(anchor))
+def complete(found: list[Fit], rivals: Sequence[Fit] = ()) -> Outcome:
+    """From convincing pieces to polished ones and a verdict."""
+    pieces, fixed_repeats, moving_repeats = drop_repeats(found)
     outcome = judge([polish(piece) for piece in pieces], rivals)
+    anchor = pieces[0]
     notes = [
         f"The {slide} slide carries the same tissue more than once; only the best-matching copy is used."
         for slide, repeats in (("fixed", fixed_repeats), ("moving", moving_repeats))
@@ -65,3 +71,27 @@ def judge_homography(fixed: Section, moving: Section, homography: Array | None) 
     error = math.hypot(outcome.error_px or 0.0, given.region.gap(warp, refined.warp) / refined.scale)
     doubts = tuple(doubts_about([given], error))
     return Outcome([given], "review" if doubts else outcome.verdict, doubts or outcome.reasons, error)
+
+
+def _may_have_broken_up(fixed: Section, moving: Section, pieces: list[Fit]) -> bool:
+    """Whether the moving slide is in more parts than the fixed one, and one warp does not explain them."""
+    if pieces and pieces[0].overlap.area > _NEARLY_ALL * min(fixed.area, moving.area / pieces[0].scale ** 2):
+        return False
+    ours, theirs = (len(each.parts(each.section.least_piece_area)) for each in map(Region.whole, (fixed, moving)))
+    return theirs > ours
+
+
+def _pieces_from_moving(fixed: Section, moving: Section) -> list[Fit]:
+    """Look for the moving slide's parts on the fixed slide, since only they show where the tissue broke."""
+    anchor = find_part_anchor(moving, fixed)
+    pieces = []
+    for back in find_pieces(anchor) if anchor else []:
+        region = back.moving.lands_on(back.region, back.warp.inverse)
+        if region.area:
+            start = transplant(region, back.region, back.warp.inverse, 1 / back.scale)
+            pieces += try_poses(region, back.region, [start])
+    return sorted(pieces, key=lambda piece: -piece.region.area)
+
+
+def _agreeing_area(pieces: list[Fit]) -> float:
+    return sum(piece.overlap.area * piece.clearest.support() for piece in pieces if piece.shares_detail)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from regkit.core.arrays import Array
 from regkit.registration.fit import Fit
 from regkit.registration.fitting import best_fit, propose
-from regkit.registration.fragments import least_piece_area
 from regkit.registration.region import Region
 
 _SIZE_TOLERANCE = math.log(1.2)  # on the lengths of a part's two main axes
@@ -25,7 +25,7 @@ def drop_repeats(pieces: list[Fit]) -> tuple[list[Fit], bool, bool]:
         for copy in copies:
             if copy is not best and _quality(best, pieces):
                 pieces = [replace(piece, region=piece.region - copy) for piece in pieces]
-    least = least_piece_area(Region.whole(pieces[0].region.section))
+    least = pieces[0].region.section.least_piece_area
     pieces = sorted(pieces, key=lambda piece: -piece.region.area)
     kept = pieces[:1] + [piece for piece in pieces[1:] if piece.region.area > 0.5 * least]
     return kept, bool(fixed_sets), bool(_copies(Region.whole(pieces[0].moving.section)))
@@ -33,7 +33,7 @@ def drop_repeats(pieces: list[Fit]) -> tuple[list[Fit], bool, bool]:
 
 def _copies(tissue: Region) -> list[list[Region]]:
     """Sets of connected parts that are the same tissue."""
-    parts = tissue.parts(least_piece_area(tissue))
+    parts = tissue.parts(tissue.section.least_piece_area)
     axes = [_log_axes(part) for part in parts]
     sets: list[list[int]] = []
     for index, part in enumerate(parts):
@@ -46,7 +46,7 @@ def _copies(tissue: Region) -> list[list[Region]]:
     return [[parts[index] for index in each] for each in sets if len(each) > 1]
 
 
-def _log_axes(part: Region) -> np.ndarray:
+def _log_axes(part: Region) -> Array:
     moments = cv2.moments(part.window.pixels.astype(np.uint8), binaryImage=True)
     spread = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / moments["m00"]
     return 0.5 * np.log(np.linalg.eigvalsh(spread) + 0.1)

@@ -56,7 +56,12 @@ class Section:
     @cached_property
     def area(self) -> float:
         """Of the tissue, in level-0 pixels."""
-        return np.count_nonzero(self.mask.pixels) * self.mask.downsample**2
+        return int(np.count_nonzero(self.mask.pixels)) * self.mask.downsample**2
+
+    @property
+    def least_piece_area(self) -> float:
+        """The smallest part that is looked for by itself, in level-0 pixels. Smaller ones could never convince."""
+        return max(0.004 * self.area, (24 * self.finest_step) ** 2)
 
     def density(self, step: float) -> Raster:
         """The coarsest density image that can be sampled every `step` level-0 pixels without looking blurred."""

@@ -45,8 +45,8 @@ def doubts_about(pieces: Sequence[Fit], error_px: float) -> list[str]:
     share = error_px / math.hypot(*fixed.record.bounds[2:])
     if share > MAX_ERROR:
         doubts.append(f"The estimated error is large: {share:.1%} of the slide's diagonal.")
-    ours = sum(piece.region.area for piece in pieces) / fixed.area
-    theirs = sum(piece.region.area * piece.scale**2 for piece in pieces) / moving.area
+    ours = sum(piece.overlap.area for piece in pieces) / fixed.area
+    theirs = sum(piece.overlap.area * piece.scale**2 for piece in pieces) / moving.area
     if max(ours, theirs) < _LEAST_MATCHED:
         doubts.append(f"Only {ours:.0%} of the tissue is matched: check that it is the specimen and not a control.")
     return doubts

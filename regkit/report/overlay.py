@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from regkit.core.arrays import Array
+from regkit.core.masks import grow
 from regkit.core.raster import Raster
 from regkit.registration.alignment import Alignment
 from regkit.registration.mapping import UNMATCHED, Layout, Mapping
@@ -78,10 +79,16 @@ def _hatched(picture: Raster, layout: Layout | None) -> Array:
 def _compared(ours: Raster, fixed: Section, moving: Section, mapping: Mapping, scale: float) -> tuple[Array, Array]:
     height, width = ours.pixels.shape[:2]
     nodes = Raster(np.empty((-(-height // 2), -(-width // 2)), bool), ours.origin_xy, 2 * ours.downsample)
-    mapped = mapping.to_moving(nodes.centers_xy()).reshape(*nodes.pixels.shape, 2)
+    centers = nodes.centers_xy()
+    pieces = mapping.fixed.piece_at(centers)
+    mapped = mapping.to_moving(centers, pieces)
+    # Far from its own tissue, a piece's warp reaches the other pieces; they are drawn only where they belong.
+    own = (mapping.moving.piece_at(mapped) == pieces).reshape(nodes.pixels.shape)
+    shown = np.repeat(np.repeat(grow(own, -1), 2, axis=0), 2, axis=1)[:height, :width].astype(np.uint8)
 
     def carried(source: Raster) -> Array:
-        return sample_at(source, mapped, 2, cv2.BORDER_CONSTANT)[:height, :width]
+        pixels = sample_at(source, mapped.reshape(*own.shape, 2), 2, cv2.BORDER_CONSTANT)[:height, :width]
+        return cv2.copyTo(pixels, shown, np.zeros_like(pixels))
 
     densities = (
         resample(fixed.density(ours.downsample), ours, cv2.BORDER_CONSTANT),
