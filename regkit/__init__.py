@@ -10,6 +10,9 @@ from regkit.core.errors import RegkitError as RegkitError
 from regkit.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from regkit.models.classifier import load_classifier as load_classifier
+    from regkit.models.encoders import load_encoder as load_encoder
+    from regkit.models.encoders import tile_features as tile_features
     from regkit.registration.alignment import Alignment as Alignment
     from regkit.registration.case import align as align
     from regkit.registration.case import align_all as align_all
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from regkit.registration.warping import warp as warp
     from regkit.slides.slide import Slide as Slide
     from regkit.stains.markers import Marker as Marker
+    from regkit.workflows.classify import classify as classify
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
@@ -38,6 +42,10 @@ _HOMES = {
     "quantify": "workflows.quantify",
     "rescore": "workflows.quantify",
     "Marker": "stains.markers",
+    "classify": "workflows.classify",
+    "load_classifier": "models.classifier",
+    "load_encoder": "models.encoders",
+    "tile_features": "models.encoders",
 }
 __all__ = ["RegkitError", *_HOMES]
 

@@ -1,4 +1,4 @@
-"""Scores for any part of a slide, from its nuclei or from its stained area."""
+"""Scores for any part of a slide, from its nuclei, its stained area or the tiles of a binary CNN."""
 
 from dataclasses import dataclass
 
@@ -41,6 +41,11 @@ class NuclearScore:
             return f"{self.n_nuclei:,} nuclei in {self.tissue_mm2:.3g} mm²"
         return f"{self.percent_positive:.1f}% of {self.n_nuclei:,} nuclei are positive"
 
+    @property
+    def percent(self) -> float | None:
+        """The main figure, 0 to 100, which every kind of score has and which a cut-off applies to."""
+        return self.percent_positive
+
 
 @dataclass(frozen=True)
 class AreaScore:
@@ -58,8 +63,36 @@ class AreaScore:
             return "too little tissue"
         return f"{100 * self.dab_area_fraction:.1f}% of {self.tissue_mm2:.3g} mm² is stained"
 
+    @property
+    def percent(self) -> float | None:
+        """See `NuclearScore.percent`."""
+        return None if self.dab_area_fraction is None else round(100 * self.dab_area_fraction, 3)
 
-Score = NuclearScore | AreaScore
+
+@dataclass(frozen=True)
+class TileScore:
+    """The share of tiles that a binary CNN calls positive (stained), and its 95% block-bootstrap interval."""
+
+    tissue_mm2: float
+    n_tiles: int
+    n_positive: int
+    percent_positive: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @property
+    def headline(self) -> str:
+        """The main figure in words."""
+        if self.percent_positive is None:
+            return "no tile has its centre there"
+        return f"{self.percent_positive:.1f}% of {self.n_tiles:,} tiles are positive"
+
+    @property
+    def percent(self) -> float | None:
+        """See `NuclearScore.percent`."""
+        return self.percent_positive
+
+
+Score = NuclearScore | AreaScore | TileScore
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +168,33 @@ class StainedCells:
             np.bincount(tiles, each, count) for each in (self.pixels, self.stained, self.density)
         )
         return {"dab_area_fraction": _ratio(stained, pixels, 5), "dab_density": _ratio(density.clip(0), pixels, 4)}
+
+
+@dataclass(frozen=True, eq=False)
+class TileCalls:
+    """Centres of a CNN's tiles sorted by y, and the probability that each is positive."""
+
+    xy: Points
+    probability: Array
+    mpp: float
+
+    def score(self, rows: Array, tissue_mm2: float) -> TileScore:
+        """The score of some rows that lie on this much tissue."""
+        positive = self.probability[rows] > 0.5
+        counts = (_area(tissue_mm2), len(rows), int(positive.sum()))
+        if not len(rows):
+            return TileScore(*counts)
+        limits = block_interval(self.xy[rows], positive, None, area_mm2=tissue_mm2, mpp=self.mpp)
+        interval = limits and (round(100 * limits[0], 3), round(100 * limits[1], 3))
+        return TileScore(*counts, round(100 * float(positive.mean()), 3), interval)
+
+    def by_tile(self, tiles: Array, count: int) -> dict[str, Array]:
+        """Table columns, given the tile of each row."""
+        n, hits, summed = (np.bincount(tiles, each, count) for each in (None, self.probability > 0.5, self.probability))
+        return {"n_tiles": n, "percent_positive": _ratio(100 * hits, n, 2), "p_positive": _ratio(summed, n, 4)}
+
+
+Samples = NucleusCalls | StainedCells | TileCalls
 
 
 def _ratio(above: Array, below: Array, decimals: int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regkit.analysis.positivity import NucleusCalls, Score, StainedCells
+from regkit.analysis.positivity import Samples, Score
 from regkit.analysis.regions import Region, covered_area, merged_by_class, rows_inside
 from regkit.core.arrays import Array, Points
 from regkit.core.raster import Raster
@@ -33,9 +33,7 @@ class Scores:
     tiles: dict[str, Array]
 
 
-def score_slide(
-    samples: NucleusCalls | StainedCells, tissue: Raster, regions: Sequence[Region], tile_um: float
-) -> Scores:
+def score_slide(samples: Samples, tissue: Raster, regions: Sequence[Region], tile_um: float) -> Scores:
     """Score what was measured on `tissue`, a mask that is not empty."""
     mm2_a_pixel = (samples.mpp / 1000) ** 2
 
@@ -55,9 +53,7 @@ def score_slide(
     )
 
 
-def _tile_table(
-    samples: NucleusCalls | StainedCells, tissue: Raster, side: float, mm2_a_pixel: float
-) -> dict[str, Array]:
+def _tile_table(samples: Samples, tissue: Raster, side: float, mm2_a_pixel: float) -> dict[str, Array]:
     """A row for each tile that holds tissue; x and y are its centre."""
     along_x, along_y = (_overlaps(length, tissue.downsample, side) for length in tissue.size)
     areas = (along_y @ tissue.pixels.astype(np.float32) @ along_x.T).ravel().astype(np.float64)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from regkit.cli import align, demo, info, quantify, train_nuclei, transfer, warp
+from regkit.cli import align, classify, demo, info, quantify, train_nuclei, transfer, warp
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
@@ -24,6 +24,7 @@ app.add_typer(train, name="train")
 app.command()(quantify.quantify)
 app.command()(quantify.rescore)
 app.command()(quantify.markers)
+app.command()(classify.classify)
 
 
 def _print_version(asked: bool) -> None:

@@ -32,14 +32,16 @@ def quantify(
         typer.Option(metavar="FILE", help="Take --regions from its other slide, and leave out unmatched tissue."),
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A detector to use instead of the shipped one.")
+        Path | None, typer.Option(metavar="DIR", help="A binary CNN from `train tiles`, or another nuclei detector.")
     ] = None,
     mpp: Mpp = None,
     threshold: Annotated[
         float | None,
         typer.Option(metavar="OD", help="DAB density that is positive. Default: the detector's call; 0.2 for areas."),
     ] = None,
-    tile_um: Annotated[float, typer.Option(metavar="UM", help="Side of the tiles in tiles.csv and the heatmap.")] = 256,
+    tile_um: Annotated[
+        float | None, typer.Option(metavar="UM", help="Side of the tiles in tiles.csv. Default: 256, or the CNN's.")
+    ] = None,
     compartment: Annotated[
         str | None, typer.Option(metavar="WHERE", help="For a new marker: nuclear, cytoplasmic or membranous.")
     ] = None,
@@ -102,10 +104,10 @@ def markers(marker_table: MarkerTable = None) -> None:
 def print_scores(result: "Quantification") -> None:
     """The scores of all the tissue and of the first regions, then the notes."""
     print(f"{result.marker.name} in {result.slide.path.name}")
-    print(f"  All tissue: {_described(result.score)}")
+    print(f"  All tissue: {_described(result.score, result)}")
     for number, each in enumerate(result.regions[:_REGIONS_SHOWN], 1):
         name = "".join(filter(str.isprintable, each.region.name))[:60]
-        print(f"  {number}. {name}: {_described(each.score) if each.score else f'no score; {each.reason}'}")
+        print(f"  {number}. {name}: {_described(each.score, result) if each.score else f'no score; {each.reason}'}")
     if len(result.regions) > _REGIONS_SHOWN:
         print(f"  and {len(result.regions) - _REGIONS_SHOWN:,} more regions in region_scores.csv")
     for note in result.notes:
@@ -119,13 +121,15 @@ def _finish(result: "Quantification", output: Path) -> None:
         raise typer.Exit(UNSURE)
 
 
-def _described(score: "Score") -> str:
-    from regkit.analysis.positivity import NuclearScore
+def _described(score: "Score", result: "Quantification") -> str:
+    from regkit.analysis.positivity import AreaScore, NuclearScore
 
-    text, scale = score.headline, 1 if isinstance(score, NuclearScore) else 100
+    text, scale = score.headline, 100 if isinstance(score, AreaScore) else 1
     if score.interval:
         text += f" (95% interval {scale * score.interval[0]:.1f} to {scale * score.interval[1]:.1f})"
     if isinstance(score, NuclearScore) and score.h_score is not None:
         text += f", H-score {score.h_score:.0f}"
         text += f", hot spot {score.hot_spot.percent_positive:.1f}%" if score.hot_spot else ""
+    if result.cutoff and (call := result.call(score)):
+        text += f"; {call} by the cut-off of {result.cutoff.percent:g}%"
     return text

@@ -33,6 +33,16 @@ def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath]) -> None:
         raise RegkitError("the output would overwrite an input", "Choose another output name", output)
 
 
+def check_folder(folder: StrPath, names: Iterable[str], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before the long part, a folder that cannot be written or where one of `names` is an input."""
+    place, given = Path(folder).absolute(), [path for path in inputs if path is not None]
+    nearest = next(each for each in (place, *place.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise RegkitError("is not a folder that can be written", "Choose another output folder", nearest)
+    for name in names:
+        refuse_overwriting(place / name, given)
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` only if the block finishes."""

@@ -1,5 +1,7 @@
 """A model is a folder: `model.json` beside its weights."""
 
+import json
+import zlib
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,10 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, require_file, write_bytes, write_result
 
 CARD_NAME = "model.json"
+TILE_CLASSIFIER = "tile-classifier"
+UNKNOWN_MPP = 0.0
+"""The `mpp` of a tile classifier that was trained on images without a pixel size. Its file says null."""
+
 _FORMAT_VERSION = 1
 
 
@@ -49,6 +55,13 @@ class ModelFolder:
     def weights_path(self) -> Path:
         return self.path / self.card.weights
 
+    @property
+    def checksum(self) -> str:
+        """Of all that decides the network's answers: the weights, and how tiles are cut and prepared for them."""
+        card = self.card
+        described = json.dumps([card.classes, card.mpp, card.tile_px, card.preprocessing, card.cutoffs], sort_keys=True)
+        return f"{zlib.crc32(self.weights_path.read_bytes(), zlib.crc32(described.encode())):08x}"
+
 
 def read_model(folder: StrPath) -> ModelFolder:
     """Read a model folder, given the folder or its `model.json`, and check that the weights are there."""
@@ -63,7 +76,8 @@ def read_model(folder: StrPath) -> ModelFolder:
     content = {each.name: content[each.name] for each in fields(ModelCard) if each.name in content}
     for name, fault in _faults(content).items():
         raise RegkitError(f'"{name}" {fault}', "Correct it, or train the model again", path)
-    model = ModelFolder(folder, ModelCard(**{**content, "classes": tuple(content["classes"])}))
+    content |= {"classes": tuple(content["classes"]), "mpp": content["mpp"] or UNKNOWN_MPP}
+    model = ModelFolder(folder, ModelCard(**content))
     require_file(model.weights_path)
     return model
 
@@ -72,7 +86,7 @@ def write_model(folder: StrPath, card: ModelCard, weights: bytes) -> ModelFolder
     """Write the weights, then the card that makes the folder a model."""
     model = ModelFolder(Path(folder), card)
     write_bytes(model.weights_path, weights)
-    write_result(model.path / CARD_NAME, asdict(card), format_version=_FORMAT_VERSION)
+    write_result(model.path / CARD_NAME, asdict(card) | {"mpp": card.mpp or None}, format_version=_FORMAT_VERSION)
     return model
 
 
@@ -81,10 +95,11 @@ def _faults(content: dict[str, Any]) -> dict[str, str]:
         return type(value) in (int, float)
 
     classes, mpp, tile_px, cutoffs = (content.get(name, {}) for name in ("classes", "mpp", "tile_px", "cutoffs"))
+    is_unknown = mpp is None and content.get("architecture") == TILE_CLASSIFIER
     checks = {
         "architecture": (isinstance(content.get("architecture"), str), "a name"),
         "classes": (isinstance(classes, list) and all(isinstance(name, str) for name in classes), "a list of names"),
-        "mpp": (is_number(mpp) and 0.01 <= mpp <= 100, "a pixel size in µm, from 0.01 to 100"),
+        "mpp": (is_unknown or (is_number(mpp) and 0.01 <= mpp <= 100), "a pixel size in µm, from 0.01 to 100"),
         "tile_px": (type(tile_px) is int and 1 <= tile_px <= 8192, "a whole number from 1 to 8192"),
         "weights": (isinstance(content.get("weights"), str), "a file name"),
         "preprocessing": (isinstance(content.get("preprocessing", {}), dict), "an object"),

@@ -17,8 +17,15 @@ def open_session(path: Path) -> Any:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it would plan, and keep, memory for each shape of tile
     options.log_severity_level = 4
-    errors = onnxruntime.capi.onnxruntime_pybind11_state
     try:
         return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
-    except (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.InvalidProtobuf) as error:
+    except runtime_errors() as error:
         raise RegkitError("is not an ONNX network, or is damaged", "Copy or train the model again", path) from error
+
+
+def runtime_errors() -> tuple[type[Exception], ...]:
+    """What ONNX Runtime raises, which has no common base. Call it only after `open_session`."""
+    from onnxruntime.capi import onnxruntime_pybind11_state as state
+
+    names = ("Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "NotImplemented", "RuntimeException")
+    return tuple(getattr(state, name) for name in names)

@@ -12,9 +12,8 @@ from regkit.core.arrays import Array
 from regkit.core.masks import drop_small, grow
 from regkit.core.raster import Raster
 from regkit.registration.mapping import GLASS, UNMATCHED, Layout, spread_labels
-from regkit.slides.annotations.geometry import joined, simple_parts
+from regkit.slides.annotations.geometry import joined, simple_parts, traced
 
-_FAR = 1e8
 _RIM = 1  # layout pixels by which a hand-drawn outline may graze other tissue
 _LOST_SHARE = 0.003  # of the tissue on a slide or under an outline; less unmatched tissue than this is dust
 _LOST_REACH = 4
@@ -91,20 +90,7 @@ class Territories:
         return self._polygon(self.lost.pixels)
 
     def _polygon(self, mask: Array, *, endless: bool = False) -> Geometry:
-        """A mask's outline without its stairs. An `endless` one goes on beyond the layout where it meets the edge."""
-        raster, pad = self.layout.labels, 2 if endless else 0
-        padded = np.pad(mask, pad, mode="edge").view(np.uint8)
-        contours, tree = cv2.findContours(padded, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-        rings: dict[int, list[Array]] = {}
-        for index, contour in enumerate(contours):
-            xy = contour[:, 0] + 0.5 - pad
-            xy = np.where(xy < -1, -_FAR, np.where(xy > np.add(raster.size, 1), _FAR, xy))
-            parent = tree[0, index, 3]
-            rings.setdefault(index if parent < 0 else parent, []).append(np.concatenate([xy, xy[[0, 0, 0]]]))
-        # Contours run through the centres of the edge pixels, half a pixel inside the mask.
-        polygons = shapely.simplify([shapely.Polygon(shell, holes) for shell, *holes in rings.values()], 0.75)
-        whole = shapely.union_all(shapely.buffer(shapely.make_valid(polygons, method="structure"), 0.5, quad_segs=1))
-        return shapely.transform(whole, lambda xy: xy * raster.downsample + raster.origin_xy)
+        return traced(self.layout.labels.with_pixels(mask), endless=endless)
 
 
 def _like(geometry: Geometry, original: Geometry) -> Geometry | None:

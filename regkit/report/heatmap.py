@@ -36,13 +36,7 @@ def draw_heatmap(
         centers_xy: Of square tiles `tile_px` level-0 pixels wide, on a grid that starts at the mask's corner.
         outlines: Polygons to draw on both halves, by their labels.
     """
-    zoom = _SIDE_PX / max(overview.size)
-    size = [max(1, round(side * zoom)) for side in overview.size]
-    smoothing = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    view = Raster(
-        cv2.resize(overview.pixels, size, interpolation=smoothing), overview.origin_xy, overview.downsample / zoom
-    )
-
+    view = fitted(overview)
     known = np.isfinite(values)
     top = max(float(values[known].max(initial=0)), 1.0)
     palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1]
@@ -53,16 +47,34 @@ def draw_heatmap(
     measured = tissue.at(places)
     heat.reshape(-1, 3)[measured] = Raster(tiles, tissue.origin_xy, tile_px).at(places[measured], outside=None)
 
-    halves = []
-    for half in (view.pixels, heat):
-        half = cv2.copyMakeBorder(half, 0, 0, 0, max(8, _MIN_WIDTH_PX - size[0]), cv2.BORDER_CONSTANT, value=PAPER)
+    picture = side_by_side(view, heat, outlines, mpp=mpp, title=title)
+    right = picture[:, picture.shape[1] // 2 :]
+    right[-40:-26, 8:264] = palette
+    for text, x in (("0", 8), (f"{top:.4g} {unit}", 250)):
+        write_text(picture, text, (right.shape[1] + x, len(picture) - 8))
+    return picture
+
+
+def fitted(overview: Raster) -> Raster:
+    """An overview at the size of one half of a picture."""
+    zoom = _SIDE_PX / max(overview.size)
+    size = [max(1, round(side * zoom)) for side in overview.size]
+    pixels = cv2.resize(overview.pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    return Raster(pixels, overview.origin_xy, overview.downsample / zoom)
+
+
+def side_by_side(
+    view: Raster, painted: Array, outlines: Mapping[str, shapely.Geometry], *, mpp: float | None, title: str
+) -> Array:
+    """A view and a map on its grid, both with the outlines, between a title and a strip that has the scale bar."""
+    halves, gap = [], max(8, _MIN_WIDTH_PX - view.size[0])
+    for half in (view.pixels, painted):
+        half = cv2.copyMakeBorder(half, 0, 0, 0, gap, cv2.BORDER_CONSTANT, value=PAPER)
         for label, geometry in outlines.items():
             _outline(view.with_pixels(half), geometry, label if len(outlines) <= _MAX_LABELS else "")
         halves.append(cv2.copyMakeBorder(half, _TOP_PX, _BOTTOM_PX, 0, 0, cv2.BORDER_CONSTANT, value=PAPER))
-    draw_scale_bar(halves[0], view.downsample * mpp)
-    halves[1][-40:-26, 8:264] = palette
-    for text, x in (("0", 8), (f"{top:.4g} {unit}", 250)):
-        write_text(halves[1], text, (x, halves[1].shape[0] - 8))
+    if mpp:
+        draw_scale_bar(halves[0], view.downsample * mpp)
     picture = np.hstack(halves)
     write_text(picture, title, (8, 21), size=0.6)
     return picture

@@ -6,24 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from regkit.analysis.positivity import NucleusCalls, StainedCells
+from regkit.analysis.cutoffs import find_cutoff
+from regkit.analysis.positivity import NucleusCalls, Samples, StainedCells, TileCalls
 from regkit.analysis.scores import score_slide
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath
+from regkit.core.files import StrPath, check_folder
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
+from regkit.models.classifier import TileClassifier
+from regkit.models.inference import run_on_slide, softmax
 from regkit.nuclei.counting import Nuclei, count_nuclei
-from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE, Detector, load_detector
+from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE, Detector
 from regkit.registration.alignment import Alignment
 from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide, opened
 from regkit.stains.dab_area import DAB_THRESHOLD, looks_pink, measure_dab
 from regkit.stains.markers import Marker, find_marker
-from regkit.workflows.quantify_files import check_output, read_quantification, write_quantification
+from regkit.workflows.classify import classifier_grid
+from regkit.workflows.quantify_files import FILES, read_quantification, write_quantification
 from regkit.workflows.quantify_result import Quantification
 from regkit.workflows.quantify_scope import Scope, find_scope, require_tissue
+from regkit.workflows.quantify_scorer import load_scorer
 
 TILE_UM = 256.0
 
@@ -38,31 +43,32 @@ def quantify(
     *,
     regions: StrPath | None = None,
     alignment: Alignment | StrPath | None = None,
-    model: StrPath | None = None,
+    model: TileClassifier | StrPath | None = None,
     mpp: float | None = None,
     threshold: float | None = None,
-    tile_um: float = TILE_UM,
+    tile_um: float | None = None,
     force: bool = False,
     geojson: bool = False,
     progress: Progress = no_progress,
 ) -> Quantification:
-    """Count a nuclear marker's positive nuclei, or measure another marker's stained area.
+    """Count a nuclear marker's positive nuclei, measure another marker's stained area, or ask a binary CNN.
 
     Args:
         output_dir: Where to write the summary, tables and pictures; with None, nothing is written.
         regions: An annotation file of areas to score on their own.
         alignment: Ties this slide to the one on which `regions` were drawn. Unmatched tissue is then left out.
-        model: A detector's folder, instead of the shipped one.
+        model: The folder of a binary tile classifier, or of a detector to use instead of the shipped one.
         threshold: The DAB optical density from which a nucleus or pixel is positive. By default the detector
             calls each nucleus, and pixels count from 0.2.
-        tile_um: The side of the tiles in tiles.csv and the heatmap.
+        tile_um: The side of the tiles in tiles.csv and the heatmap: by default 256, or the classifier's.
         force: Accept an alignment whose verdict is "review".
         geojson: Also write the nuclei's outlines, or the tiles, for QuPath.
     """
     marker = find_marker(marker) if isinstance(marker, str) else marker
     _check_settings(marker, threshold, tile_um)
-    if model is not None and not marker.counts_nuclei:
-        raise RegkitError(f"{marker.name} is {marker.compartment}, so nuclei cannot score it", "Leave out --model")
+    scorer, network = load_scorer(marker, model, threshold)
+    folder = network.model.path if network and model is not None else None
+    cutoff, threshold = find_cutoff(scorer, folder), scorer.threshold
     alignment_path = None if isinstance(alignment, Alignment) else alignment
     if alignment is not None and not isinstance(alignment, Alignment):
         alignment = Alignment.load(alignment)
@@ -70,17 +76,19 @@ def quantify(
     with opened(slide, mpp=mpp) as slide:
         mpp = slide.require_mpp()
         if output_dir is not None:
-            check_output(output_dir, [path for path in (slide.path, regions, alignment_path) if path is not None])
-        detector = load_detector(model) if marker.counts_nuclei else None
+            check_folder(output_dir, FILES, [slide.path, regions, alignment_path])
         scope = find_scope(slide, regions, alignment, force=force)
-        samples: NucleusCalls | StainedCells
+        samples: Samples
         nuclei = called = None
-        if detector:
-            nuclei, tissue, unreadable = _count(slide, detector, scope, geojson, progress)
+        if isinstance(network, TileClassifier):
+            samples, tissue, unreadable = _classify(slide, network, scope, progress)
+            tile_um = tile_um or float(unreadable.downsample * network.model.card.tile_px * mpp)
+        elif network:
+            nuclei, tissue, unreadable = _count(slide, network, scope, geojson, progress)
             called, samples = _call(nuclei, marker, threshold, mpp)
         else:
-            threshold = DAB_THRESHOLD if threshold is None else threshold
-            samples, tissue, unreadable = _measure(slide, scope, threshold, progress)
+            samples, tissue, unreadable = _measure(slide, scope, threshold or DAB_THRESHOLD, progress)
+        tile_um = tile_um or TILE_UM
         require_tissue(tissue, scope.regions, slide, regions)
 
         scores, remarks = score_slide(samples, tissue, scope.regions, tile_um), list(scope.notes)
@@ -95,8 +103,8 @@ def quantify(
             "mpp": mpp,
             "threshold": threshold,
             "tile_um": tile_um,
-            "model": detector and ("shipped" if model is None else str(model)),
-            "model_trained_on": detector and detector.model.card.trained_on,
+            "model": network and ("shipped" if folder is None else str(folder.absolute())),
+            "model_trained_on": network and network.model.card.trained_on,
             "regions": regions and str(regions),
             "alignment": alignment and {"path": alignment_path and str(alignment_path), "verdict": alignment.verdict},
         }
@@ -114,6 +122,8 @@ def quantify(
             unreadable_tiles=len(unreadable),
             settings=settings,
             remarks=tuple(remarks),
+            scorer=scorer,
+            cutoff=cutoff,
         )
         if output_dir is not None:
             write_quantification(result, Path(output_dir), slide, scope.found.overview, geojson=geojson)
@@ -129,9 +139,10 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
     mpp, tile_um = stored.settings["mpp"], stored.settings["tile_um"]
     _check_settings(stored.marker, threshold, tile_um)
     if output_dir is not None:
-        check_output(output_dir, [Path(folder) / "summary.json"])
+        check_folder(output_dir, FILES, [Path(folder) / "summary.json"])
     called, samples = _call(stored.nuclei, stored.marker, threshold, mpp)
     scores = score_slide(samples, stored.tissue, stored.regions, tile_um)
+    scorer, model = replace(stored.scorer, threshold=threshold), stored.settings.get("model")
     result = Quantification(
         slide=stored.slide,
         marker=stored.marker,
@@ -146,6 +157,8 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
         unreadable_tiles=stored.unreadable_tiles,
         settings={**stored.settings, "threshold": threshold},
         remarks=stored.remarks,
+        scorer=scorer,
+        cutoff=find_cutoff(scorer, None if model == "shipped" else model),
     )
     if output_dir is not None:
         with ExitStack() as stack:
@@ -156,13 +169,13 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
     return result
 
 
-def _check_settings(marker: Marker, threshold: float | None, tile_um: float) -> None:
+def _check_settings(marker: Marker, threshold: float | None, tile_um: float | None) -> None:
     if threshold is not None and marker.compartment == "none":
         raise RegkitError(f"{marker.name} has no DAB to threshold", "Leave out --threshold")
     if threshold is not None and not 0 < threshold <= _MAX_THRESHOLD:
         fix = f"Give an optical density above 0 and up to {_MAX_THRESHOLD}: 0.2 is weak brown and 0.6 strong"
         raise RegkitError(f"a threshold of {threshold:g} is out of range", fix)
-    if not _TILE_UM_RANGE[0] <= tile_um <= _TILE_UM_RANGE[1]:
+    if tile_um is not None and not _TILE_UM_RANGE[0] <= tile_um <= _TILE_UM_RANGE[1]:
         raise RegkitError(f"tiles of {tile_um:g} µm are out of range", "Give {} to {} µm".format(*_TILE_UM_RANGE))
 
 
@@ -196,6 +209,16 @@ def _measure(slide: Slide, scope: Scope, threshold: float, progress: Progress) -
     pixels, stained, density = (image[tissue.pixels] for image in (sums.pixels, sums.stained, sums.density))
     cells = StainedCells(tissue.centers_xy(tissue.pixels), pixels, stained, density, slide.require_mpp())
     return cells, tissue, sums.unreadable
+
+
+def _classify(
+    slide: Slide, classifier: TileClassifier, scope: Scope, progress: Progress
+) -> tuple[TileCalls, Raster, TileGrid]:
+    grid = classifier_grid(slide, classifier, scope.tissue, None)
+    found = run_on_slide(classifier.network(), slide, grid, progress=progress)
+    probability = softmax(found.logits)[:, classifier.classes.index(classifier.positive_class)]
+    calls = TileCalls(found.grid.centers_xy, probability, slide.require_mpp())
+    return calls, found.unreadable.erase_from(scope.tissue), found.unreadable
 
 
 def _call(nuclei: Nuclei, marker: Marker, threshold: float | None, mpp: float) -> tuple[Nuclei, NucleusCalls]:

@@ -1,6 +1,5 @@
 """The folder that `regkit quantify` writes. docs/quantify.md describes it."""
 
-import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -12,10 +11,11 @@ import cv2
 import numpy as np
 import shapely
 
+from regkit.analysis.cutoffs import Scorer
 from regkit.analysis.regions import Region
 from regkit.analysis.scores import NO_COUNTERPART
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, atomic_path, read_result, refuse_overwriting, require_file, write_result
+from regkit.core.files import StrPath, atomic_path, read_result, require_file, write_result
 from regkit.core.raster import Raster
 from regkit.core.tables import as_text, write_columns, write_table
 from regkit.nuclei.counting import Nuclei
@@ -69,16 +69,7 @@ class Stored:
     unreadable_tiles: int
     settings: Mapping[str, Any]
     remarks: tuple[str, ...]
-
-
-def check_output(folder: StrPath, inputs: list[StrPath]) -> None:
-    """Refuse, before the long part, a folder that cannot be written or where an input would be replaced."""
-    place = Path(folder).absolute()
-    nearest = next(each for each in (place, *place.parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise RegkitError("is not a folder that can be written", "Choose another output folder", nearest)
-    for name in FILES:
-        refuse_overwriting(place / name, inputs)
+    scorer: Scorer
 
 
 def write_quantification(
@@ -130,8 +121,8 @@ def read_quantification(folder: StrPath) -> Stored:
     summary = read_result(folder / "summary.json", "quantification", format_version=FORMAT_VERSION)
     try:
         marker = Marker(summary["marker"], summary["compartment"], summary["loss_is_finding"])
-        if not marker.counts_nuclei:
-            cause = f"{marker.name} was scored by area, so there are no nuclei to score again"
+        if (scorer := Scorer(**summary["scorer"])).method != "nuclei":
+            cause = f"{marker.name} was scored by {scorer.method}, so there are no nuclei to score again"
             raise RegkitError(cause, "Run `regkit quantify` with --threshold", folder)
         slide, grid = SlideRecord.from_json(summary["slide"], folder.absolute()), summary["tissue_grid"]
         mask = cv2.imdecode(np.fromfile(require_file(folder / "tissue.png"), np.uint8), cv2.IMREAD_GRAYSCALE)
@@ -157,6 +148,7 @@ def read_quantification(folder: StrPath) -> Stored:
             unreadable_tiles=summary["unreadable_tiles"],
             settings=summary["settings"] | {name: float(summary["settings"][name]) for name in ("mpp", "tile_um")},
             remarks=tuple(summary["remarks"]),
+            scorer=scorer,
         )
     except (LookupError, TypeError, ValueError) as error:
         cause = f"is not as `regkit quantify` wrote it ({type(error).__name__}: {error})"

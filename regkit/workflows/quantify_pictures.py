@@ -15,6 +15,11 @@ from regkit.workflows.quantify_result import Quantification
 _MIN_TILE_NUCLEI = 10
 _FIELD_UM, _WHOLE_IMAGE_UM = 200, 600
 _RANKS = {"Highest": 1.0, "Upper quartile": 0.75, "Median": 0.5, "Lower quartile": 0.25, "Lowest": 0.0}
+_LEGENDS = {
+    "nuclei": "Red: positive. Blue: negative. Green: other, not counted.",
+    "area": "Red: edge of the stained area.",
+    "tiles": "Each field is the middle of a tile that the CNN scored.",
+}
 
 
 def heatmap_of(result: Quantification, overview: Raster) -> Array:
@@ -58,16 +63,17 @@ def fields_of(result: Quantification, slide: Slide) -> Array:
     def mark(field: Raster) -> None:
         if result.nuclei is not None:
             mark_nuclei(field, result.nuclei, mpp)
-        else:
+        elif result.scorer.method == "area":
             mark_area(field, stained_pixels(field.pixels, result.white_rgb, result.settings["threshold"])[0])
 
-    nuclear = "Red: positive. Blue: negative. Green: other, not counted."
-    legend = "Red: edge of the stained area." if result.nuclei is None else nuclear
+    legend = _LEGENDS[result.scorer.method]
     return draw_fields(slide, places, _WHOLE_IMAGE_UM if is_small else _FIELD_UM, mark, legend)
 
 
 def _tile_values(result: Quantification) -> tuple[Array, str]:
     tiles = result.tiles
+    if "p_positive" in tiles:
+        return 100 * tiles["p_positive"].round(3), "% likely positive"
     if "dab_area_fraction" in tiles:
         return 100 * tiles["dab_area_fraction"].round(3), "% stained"
     if "percent_positive" in tiles:

@@ -1,16 +1,14 @@
 """From marked fields, or a recipe alone, to a nuclei model that `quantify --model` loads."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
-from regkit.core.files import StrPath, refuse_overwriting, write_result
+from regkit.core.files import StrPath, check_folder, write_result
 from regkit.core.progress import Progress, no_progress
 from regkit.models.folder import CARD_NAME, ModelFolder
 from regkit.models.recipes import read_recipe
@@ -53,7 +51,7 @@ def train_nuclei(
     """
     if data is None and (recipe is None or validation or classes or mpp):
         raise RegkitError("no marked nuclei are given", "Give COCO JSON or QuPath GeoJSON, or a --recipe alone")
-    _check_output(Path(output_dir), [data, validation])
+    check_folder(output_dir, (CARD_NAME, METRICS_NAME), [data, validation])
     with optional_imports("training"):
         from regkit.nuclei import maskrcnn_training, unet_training
 
@@ -96,7 +94,7 @@ def finetune_nuclei(
 ) -> TrainedModel:
     """Adapt the shipped detector, or one at `start` that came from it, to points or outlines. See `train_nuclei`."""
     before = load_detector(start)
-    _check_output(Path(output_dir), [data, validation, before.model.path / CARD_NAME])
+    check_folder(output_dir, (CARD_NAME, METRICS_NAME), [data, validation, before.model.path / CARD_NAME])
     fields, held_out, measured_on = _split(data, validation, mpp, before.model.card.mpp, classes, 0)
     with optional_imports("training"):
         from regkit.nuclei.finetuning import finetune
@@ -105,15 +103,6 @@ def finetune_nuclei(
         model = finetune([field.labelled() for field in fields], output_dir, start=start, progress=progress, **length)
     figures = {"f1_before": _f1(before, held_out), "f1": _f1(load_detector(model.path), held_out)}
     return _with_metrics(model, _measured(measured_on, held_out, figures))
-
-
-def _check_output(folder: Path, inputs: Sequence[StrPath | None]) -> None:
-    """Before the training rather than after it."""
-    for name in (CARD_NAME, METRICS_NAME):
-        refuse_overwriting(folder / name, filter(None, inputs))
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise RegkitError("is not a folder that can be written", "Choose another place", nearest)
 
 
 def _split(

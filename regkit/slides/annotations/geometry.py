@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+import cv2
 import numpy as np
 import shapely
 from shapely import Geometry, GeometryType
 
 from regkit.core.arrays import Array, Points
+from regkit.core.raster import Raster
 
+_FAR = 1e8
 _MULTI = (shapely.MultiPoint, shapely.MultiLineString, shapely.MultiPolygon)
 
 
@@ -68,6 +71,23 @@ def outlined(xy: Points) -> Geometry | None:
     if (xy[1:] == xy[:0:-1]).all():
         return shapely.LineString(xy[: len(xy) // 2 + 1])
     return shapely.Polygon(xy)
+
+
+def traced(mask: Raster, *, endless: bool = False) -> Geometry:
+    """A mask's outline without its stairs. An `endless` one goes on beyond the raster where it meets the edge."""
+    pad = 2 if endless else 0
+    padded = np.pad(mask.pixels, pad, mode="edge").view(np.uint8)
+    contours, tree = cv2.findContours(padded, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    rings: dict[int, list[Array]] = {}
+    for index, contour in enumerate(contours):
+        xy = contour[:, 0] + 0.5 - pad
+        xy = np.where(xy < -1, -_FAR, np.where(xy > np.add(mask.size, 1), _FAR, xy))
+        parent = tree[0, index, 3]
+        rings.setdefault(index if parent < 0 else parent, []).append(np.concatenate([xy, xy[[0, 0, 0]]]))
+    # Contours run through the centres of the edge pixels, half a pixel inside the mask.
+    polygons = shapely.simplify([shapely.Polygon(shell, holes) for shell, *holes in rings.values()], 0.75)
+    whole = shapely.union_all(shapely.buffer(shapely.make_valid(polygons, method="structure"), 0.5, quad_segs=1))
+    return shapely.transform(whole, lambda xy: xy * mask.downsample + mask.origin_xy)
 
 
 def retraced(line: shapely.LineString) -> Points:

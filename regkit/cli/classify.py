@@ -1,0 +1,55 @@
+"""`regkit classify`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from regkit.cli.options import UNSURE, Mpp, mpp_per_slide
+from regkit.cli.progress import progress_bar
+from regkit.cli.quantify import Output
+
+if TYPE_CHECKING:
+    from regkit.workflows.classify_result import Classification
+
+
+def classify(
+    slide: Annotated[Path, typer.Argument(help="A slide, or one tile as an image.")],
+    model: Annotated[Path, typer.Option(metavar="DIR", help="From `regkit train tiles`, or ONNX with a model.json.")],
+    output: Output,
+    mpp: Mpp = None,
+    target_mpp: Annotated[
+        float | None, typer.Option(metavar="UM", help="Pixel size of the training tiles, if the model has none.")
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Run the network in fp32 throughout.")] = False,
+) -> None:
+    """Classify a slide's tiles, outline the lesion and give a diagnosis."""
+    from regkit.workflows.classify import classify as run
+
+    with progress_bar(f"Classifying {slide.name}") as progress:
+        result = run(
+            slide, model, output, mpp=mpp_per_slide(mpp, 1)[0], target_mpp=target_mpp, exact=exact, progress=progress
+        )
+    print_classes(result)
+    print(f"Wrote {output}")
+    if not result.determined:
+        raise typer.Exit(UNSURE)
+
+
+def print_classes(result: "Classification") -> None:
+    """The tiles of each class, the lesion and the diagnosis."""
+    counts = sorted(result.tile_counts.items(), key=lambda item: -item[1])
+    print(f"{len(result.grid):,} tiles of {result.slide.path.name} ({result.settings['precision']})")
+    print("  " + ", ".join(f"{name} {count:,}" for name, count in counts if count))
+    if result.unreadable_tiles:
+        print(f"  Left out {result.unreadable_tiles:,} damaged tiles.")
+    diagnosis, area = result.diagnosis, result.lesion_mm2
+    if not result.lesion_classes:
+        print("  The model has no lesion classes (`train tiles --lesion`), so there is no lesion mask or diagnosis.")
+    elif call := diagnosis.call:
+        print(f"  Lesion: {diagnosis.n_lesion_tiles:,} tiles, {area:.3g} mm²")
+        print(
+            f"  Diagnosis: {call} (probability {diagnosis.mean_probability[call]:.2f}, vote {diagnosis.vote[call]:.2f})"
+        )
+    else:
+        print(f"  Undetermined: {diagnosis.reason}")

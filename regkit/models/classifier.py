@@ -1,0 +1,125 @@
+"""A tile classifier's folder: trained here, or an ONNX file from elsewhere. docs/classify.md describes it."""
+
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
+from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, ModelFolder, read_model
+from regkit.models.inference import Network, Outputs
+from regkit.models.onnx_network import FEATURES, OnnxNetwork
+from regkit.models.preprocessing import Preprocessing
+
+LESION_PROBABILITY = 0.85
+"""A tile is lesion if its lesion classes add up to this."""
+REFERENCES_NAME = "class_features.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """Features of some training tiles, and the index of each one's class."""
+
+    features: Array
+    labels: Array
+
+
+@dataclass(frozen=True, eq=False)
+class TileClassifier:
+    """A checked model folder. Load it once to classify many slides.
+
+    Attributes:
+        lesion_classes: The classes that make up the lesion; there may be none.
+        positive_class: Of a binary IHC model, the class that means stained; else empty.
+        marker: The stain that it was trained on, if that is stated.
+    """
+
+    model: ModelFolder
+    preprocessing: Preprocessing
+    lesion_classes: tuple[str, ...]
+    positive_class: str
+    marker: str
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.card.classes
+
+    @property
+    def is_lesion_class(self) -> Array:
+        """A truth value for each class."""
+        return np.isin(self.classes, self.lesion_classes)
+
+    @cached_property
+    def exact_network(self) -> Network:
+        """The network in fp32, checked against the card on a blank tile."""
+        card = self.model.card
+        width = self._blank.logits.shape[1]
+        if width != len(card.classes):
+            cause = f"gives {width} scores a tile, but {CARD_NAME} names {len(card.classes)} classes"
+            raise RegkitError(cause, "List every class, in the order of the outputs", self.model.weights_path)
+        return self._fp32
+
+    def network(self, *, exact: bool = False) -> Network:
+        """The quickest way to run it on this machine; with `exact`, fp32 on the CPU."""
+        return self.exact_network
+
+    def encoding_network(self, *, exact: bool = False) -> Network:
+        """`network`, for its features."""
+        if not self._blank.features.size:
+            fix = f'Export it with an output named "{FEATURES}"'
+            raise RegkitError("gives no tile features", fix, self.model.weights_path)
+        return self.network(exact=exact)
+
+    @cached_property
+    def _blank(self) -> Outputs:
+        return self._fp32(np.full((1, self.model.card.tile_px, self.model.card.tile_px, 3), 240, np.uint8))
+
+    @cached_property
+    def _fp32(self) -> Network:
+        card = self.model.card
+        return OnnxNetwork(self.model.weights_path, self.preprocessing, card.tile_px, card.settings["output"])
+
+    @cached_property
+    def references(self) -> References | None:
+        """The stored class features, if the folder has any."""
+        path = self.model.path / REFERENCES_NAME
+        if not path.exists():
+            return None
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                features, labels = stored["features"].astype(np.float32), stored["labels"].astype(np.intp)
+            if features.ndim != 2 or labels.shape != (len(features),) or not np.isfinite(features).all():
+                raise ValueError("the arrays do not match")
+            if not 0 <= labels.min() <= labels.max() < len(self.classes):
+                raise ValueError("a label is not a class")
+        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            raise RegkitError("is damaged", "Copy or train the model again", path) from error
+        return References(features, labels)
+
+
+def load_classifier(model: TileClassifier | StrPath) -> TileClassifier:
+    """Read and check a model folder. A classifier that is already loaded is returned as it is."""
+    if isinstance(model, TileClassifier):
+        return model
+    folder = read_model(model)
+    card, settings = folder.card, folder.card.settings
+    lesion, positive = settings.get("lesion_classes", []), settings.get("positive_class", "")
+    try:
+        if card.architecture != TILE_CLASSIFIER:
+            fix = f'Give a folder from `regkit train tiles`, or set "architecture" to "{TILE_CLASSIFIER}"'
+            raise RegkitError(f"{card.architecture!r} is not a tile classifier", fix)
+        if len(set(card.classes)) < max(len(card.classes), 2):
+            raise RegkitError('"classes" must be two or more different names', "Correct it")
+        if not isinstance(lesion, list) or any(name not in card.classes for name in lesion):
+            raise RegkitError('"lesion_classes" must be a list of some of "classes"', "Correct it")
+        if positive and (positive not in card.classes or len(card.classes) != 2):
+            raise RegkitError('"positive_class" must be one of exactly two "classes"', "Correct it")
+        if settings.get("output") not in ("logits", "probabilities"):
+            raise RegkitError('"settings" must give "output" as "logits" or "probabilities"', "State which it is")
+        preprocessing = Preprocessing.from_json(card.preprocessing)
+    except RegkitError as error:
+        raise RegkitError(error.cause, error.fix, folder.path / CARD_NAME) from error
+    return TileClassifier(folder, preprocessing, tuple(lesion), positive, str(settings.get("marker", "")))

@@ -1,0 +1,64 @@
+"""A tile network in an ONNX file, run without torch."""
+
+from pathlib import Path
+
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.models.inference import Outputs, cpu_batch_size
+from regkit.models.preprocessing import Preprocessing
+from regkit.models.runtime import open_session, runtime_errors
+
+FEATURES = "features"
+"""The output of this name holds a tile's features. The first other output holds its class scores."""
+
+_TINY = 1e-12
+
+
+class OnnxNetwork:
+    """See `Network`. `output` says what the scores are: "logits" or "probabilities"."""
+
+    workers: int | None = None
+
+    def __init__(
+        self, path: Path, preprocessing: Preprocessing, tile_px: int, output: str, precision: str = "fp32"
+    ) -> None:
+        self._path, self._preprocessing, self._output = path, preprocessing, output
+        self._session = open_session(path)
+        self.precision = f"{precision} on the CPU"
+        inputs, names = self._session.get_inputs(), [each.name for each in self._session.get_outputs()]
+        if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(inputs[0].shape) != 4 or names == [FEATURES]:
+            fix = "Export it with one float32 input, a batch of images, and an output of class scores"
+            raise RegkitError("is not a network that classifies tiles", fix, path)
+        self._input, (count, *shape) = inputs[0].name, inputs[0].shape
+        stated = [3, tile_px, tile_px] if preprocessing.layout == "NCHW" else [tile_px, tile_px, 3]
+        if any(isinstance(side, int) and side != wanted for side, wanted in zip(shape, stated, strict=True)):
+            cause = f"takes tiles of shape {shape}, but model.json describes {stated}"
+            raise RegkitError(cause, 'Correct "tile_px" or "layout" there', path)
+        self._fixed_count = count if isinstance(count, int) else 0
+        self.batch_size = self._fixed_count or cpu_batch_size(tile_px)
+        self._wanted = [next(name for name in names if name != FEATURES), *[FEATURES] * (FEATURES in names)]
+
+    def __call__(self, rgb: Array) -> Outputs:
+        count = len(rgb)
+        if count < self._fixed_count:
+            rgb = rgb[np.arange(self._fixed_count) % count]
+        try:
+            results = self._session.run(self._wanted, {self._input: self._preprocessing.apply(rgb)})
+            scores, *features = (np.asarray(each, np.float32).reshape(len(rgb), -1)[:count] for each in results)
+        except (*runtime_errors(), ValueError, TypeError) as error:
+            cause = f"cannot be run on tiles as model.json describes them ({str(error)[:200]})"
+            raise RegkitError(cause, 'Check "tile_px" and "layout" there', self._path) from error
+        if not all(np.isfinite(each).all() for each in (scores, *features)):
+            raise RegkitError("gives scores that are not numbers", "Copy, export or train it again", self._path)
+        return Outputs(self._as_logits(scores), features[0] if features else np.zeros((count, 0), np.float32))
+
+    def _as_logits(self, scores: Array) -> Array:
+        """A lone score is that of the second of two classes."""
+        if self._output == "logits":
+            return scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
+        scores = scores if scores.shape[1] > 1 else np.hstack([1 - scores, scores])
+        if scores.min() < -1e-3 or np.abs(scores.sum(axis=1) - 1).max() > 1e-2:
+            raise RegkitError("its scores are not probabilities", 'Set "output" to "logits" in model.json', self._path)
+        return np.log(np.maximum(scores, _TINY))

@@ -1,0 +1,111 @@
+"""From an H&E slide to its tiles' classes, its lesion and its diagnosis."""
+
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from regkit.analysis.diagnosis import diagnose, lesion_tiles
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath, check_folder
+from regkit.core.grid import TileGrid
+from regkit.core.progress import Progress, no_progress
+from regkit.core.raster import Raster
+from regkit.models.classifier import TileClassifier, load_classifier
+from regkit.models.inference import network_grid, run_on_slide, softmax
+from regkit.slides.annotations.geometry import simple_parts, traced
+from regkit.slides.glassless import checked_for_glass
+from regkit.slides.record import SlideRecord
+from regkit.slides.slide import Slide, check_mpp, opened
+from regkit.slides.tissue import find_tissue
+from regkit.workflows.classify_files import FILES, write_classification
+from regkit.workflows.classify_result import Classification
+
+
+def classify(
+    slide: Slide | StrPath,
+    model: TileClassifier | StrPath,
+    output_dir: StrPath | None = None,
+    *,
+    mpp: float | None = None,
+    target_mpp: float | None = None,
+    exact: bool = False,
+    progress: Progress = no_progress,
+) -> Classification:
+    """Classify each tile of tissue, outline the lesion, and call the slide if two methods agree.
+
+    Args:
+        model: A folder from `regkit train tiles`, or an ONNX file's with a `model.json`.
+        output_dir: Where to write the table, the lesion and the map; with None, nothing is written.
+        mpp: The slide's pixel size, if it states none or a wrong one.
+        target_mpp: The pixel size of the model's training tiles, if the model does not record it.
+        exact: Run the network in fp32 throughout.
+    """
+    classifier = load_classifier(model)
+    with opened(slide, mpp=mpp) as slide:
+        if output_dir is not None:
+            check_folder(output_dir, FILES, [slide.path])
+        found = find_tissue(slide)
+        if slide.size == (classifier.model.card.tile_px,) * 2 and not (slide.mpp and classifier.model.card.mpp):
+            grid = TileGrid.covering(slide.bounds, 1.0, slide.size[0])  # one tile, like those it was trained on
+            tissue = found.mask.with_pixels(np.ones_like(found.mask.pixels))
+        else:
+            tissue = checked_for_glass(slide, found).mask
+            grid = classifier_grid(slide, classifier, tissue, target_mpp)
+        network = classifier.network(exact=exact)
+        outputs = run_on_slide(network, slide, grid, progress=progress)
+
+        probabilities = softmax(outputs.logits)
+        is_lesion = lesion_tiles(probabilities, classifier)
+        result = Classification(
+            slide=SlideRecord.of(slide),
+            classes=classifier.classes,
+            lesion_classes=classifier.lesion_classes,
+            grid=outputs.grid,
+            probabilities=probabilities,
+            features=outputs.features,
+            is_lesion=is_lesion,
+            lesion=_outline(outputs.grid.select(is_lesion), tissue),
+            diagnosis=diagnose(probabilities, outputs.features, classifier),
+            tissue=tissue,
+            overview=found.overview,
+            unreadable_tiles=len(outputs.unreadable),
+            settings={
+                "model": str(classifier.model.path),
+                "model_trained_on": classifier.model.card.trained_on,
+                "mpp": slide.mpp,
+                "tile_um": slide.mpp and round(float(grid.boxes[0, 2]) * slide.mpp, 2),
+                "precision": network.precision,
+            },
+        )
+    if output_dir is not None:
+        write_classification(result, Path(output_dir))
+    return result
+
+
+def classifier_grid(slide: Slide, classifier: TileClassifier, tissue: Raster, target_mpp: float | None) -> TileGrid:
+    """The tiles of tissue at the model's pixel size. There is at least one."""
+    card = classifier.model.card
+    if target_mpp is not None:
+        check_mpp(target_mpp)
+        if card.mpp and abs(target_mpp / card.mpp - 1) > 0.01:
+            raise RegkitError(f"works at {card.mpp:g} µm a pixel", "Leave out --target-mpp", classifier.model.path)
+    if not (mpp := card.mpp or target_mpp):
+        fix = 'Give that with `classify --target-mpp`, or write it as "mpp" in its model.json'
+        raise RegkitError("does not record the pixel size of its training tiles", fix, classifier.model.path)
+    grid = network_grid(slide, tissue, mpp=mpp, tile_px=card.tile_px)
+    if not len(grid):
+        cause = f"has too little tissue to fill one of the model's tiles of {mpp * card.tile_px:.0f} µm"
+        raise RegkitError(cause, "Check that this is the right slide, and its pixel size", slide.path)
+    return grid
+
+
+def _outline(tiles: TileGrid, tissue: Raster) -> shapely.MultiPolygon:
+    """The tissue within some tiles."""
+    if not len(tiles):
+        return shapely.MultiPolygon()
+    left, top, width, height = tiles.windows.T  # whole numbers, so that neighbours share their edges exactly
+    squares = shapely.union_all(shapely.box(left, top, left + width, top + height)).simplify(0)
+    squares = shapely.transform(squares, lambda xy: xy * tiles.downsample + tiles.origin_xy)
+    parts, _ = simple_parts(np.array([squares & traced(tissue)], object))
+    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 4 * tissue.downsample**2]))
