@@ -53,6 +53,12 @@ class Raster:
         rows, columns = np.nonzero(np.ones(self.pixels.shape[:2], bool) if mask is None else mask)
         return (np.column_stack([columns, rows]) + 0.5) * self.downsample + self.origin_xy
 
+    def spread_over(self, count: int) -> Points:
+        """Level-0 centres of about `count` of a mask's pixels, evenly spaced in row order."""
+        places = np.flatnonzero(self.pixels)
+        rows, columns = np.divmod(places[:: max(1, len(places) // count)], self.size[0])
+        return (np.column_stack([columns, rows]) + 0.5) * self.downsample + self.origin_xy
+
     def at(self, xy: Points, *, outside: float | None = 0) -> Array:
         """The pixel under each level-0 point. Beyond the edge: `outside`, or with None the nearest pixel."""
         width, height = self.size

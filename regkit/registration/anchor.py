@@ -11,7 +11,7 @@ from regkit.registration.region import Region
 from regkit.registration.section import Section
 from regkit.registration.sift import sift_similarity
 
-_SIFT_SIDE = 320
+_SIFT_SIDE = 240
 _SCALE_STEP = 1.11  # the search still finds a pose when its scale is off by half of this
 _SCALE_STEPS = 9  # each way from the likeliest
 _PARTS_TRIED = 6

@@ -17,12 +17,18 @@ from regkit.registration.region import Region
 
 _STRETCHING, _BENDING = 0.6, 0.6
 _COARSE_GAIN = 5.7  # how much more each coarser octave counts when the finest shares nothing
-_OVERSHOOT = 1.2  # noise flattens the estimated step, so this converges sooner
+_STRIDE, _LAST_STRIDE = 1.2, 0.7  # noise shortens the estimated step, so overshoot; then settle between the last two
 _SOLVER_STEPS = 16
 
 
-def relax(level: Level, moving: Region, warp: Warp, *, octaves: int) -> Warp:
+def relax(level: Level, moving: Region, warp: Warp, *, octaves: int, steps: int) -> Warp:
     """A better warp, given one that is already within a pixel or two at the coarsest octave."""
+    for stride in [_STRIDE] * (steps - 1) + [_LAST_STRIDE]:
+        warp = level.shifted(warp, stride * _step(level, moving, warp, octaves))
+    return warp
+
+
+def _step(level: Level, moving: Region, warp: Warp, octaves: int) -> Array:
     theirs, tissue = level.pull(moving, warp)
     ours, weight = level.density, level.weight * grow(tissue, 1)
     terms = np.zeros((5, *level.nodes.pixels.shape), np.float32)
@@ -42,8 +48,7 @@ def relax(level: Level, moving: Region, warp: Warp, *, octaves: int) -> Warp:
                 means = cv2.resize(means, level.nodes.size)
             term += means * (level.cell**2 * gain**octave * shrink ** (2 + order))
     bent = (warp.field.forward(level.nodes_xy) - level.nodes_xy) if warp.field else np.zeros_like(level.nodes_xy)
-    update = _solve(terms, (bent / level.step).astype(np.float32).reshape(*terms.shape[1:], 2))
-    return level.shifted(warp, _OVERSHOOT * update)
+    return _solve(terms, (bent / level.step).astype(np.float32).reshape(*terms.shape[1:], 2))
 
 
 def _normal_equations(ours: Array, theirs: Array, weight: Array) -> tuple[list[Array], float]:

@@ -35,10 +35,20 @@ class _Ledger:
         least = max(core.section.least_piece_area, 0.02 * fit.region.area)
         return (fit.region - core).lobes(0.03 * math.sqrt(fit.region.area)).parts(least)
 
-    def has_room_for(self, region: Region, scale: float) -> bool:
-        """Whether some moving tissue that no piece covers is anywhere near the size of `region`."""
-        side = math.sqrt(region.area) * scale
-        return bool(self.uncovered.lobes(0.05 * side).parts(0.2 * side**2))
+    def has_room_for(self, region: Region, scale: float, *, is_whole_part: bool) -> bool:
+        """Whether some moving tissue that no piece covers is anywhere near the size of `region`.
+
+        The fringe of a part that is already matched has to be broad to count, and the edge of a matched fixed part
+        has to be large: outlines always differ a little.
+        """
+        side, target = math.sqrt(region.area) * scale, Region.whole(self.free.section)
+        if self.uncovered.area < 0.25 * side**2:
+            return False
+        fringes = target.covered_by(target - self.uncovered, 0.5) & self.uncovered
+        room = self.uncovered - fringes
+        if is_whole_part or region.area > 0.12 * region.section.area:
+            room |= fringes.lobes(0.2 * side)
+        return bool(room.parts(0.25 * side**2))
 
 
 def find_pieces(anchor: Fit) -> list[Fit]:
@@ -57,7 +67,7 @@ def find_pieces(anchor: Fit) -> list[Fit]:
     waiting = deque(sorted(waiting, key=lambda entry: -entry[0].area))
     while waiting and len(ledger.pieces) < MAX_PIECES:
         region, guides = waiting.popleft()
-        if ledger.has_room_for(region, anchor.scale):
+        if ledger.has_room_for(region, anchor.scale, is_whole_part=bool(guides)):
             scale = float(np.median([piece.scale for piece in ledger.pieces or [anchor]]))
             room = ledger.free.lobes(0.02 * math.sqrt(region.area) * scale)
             fit = best_fit(region, room, [guide.warp for guide in guides] + propose(region, room, [scale]))

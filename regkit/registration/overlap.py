@@ -22,6 +22,5 @@ def overlap_scores(fixed: Section, moving: Section, mapping: Mapping) -> tuple[f
     agree = fixed.tissue.mask.at(centers) == moving.tissue.mask.at(mapping.to_moving(centers))
     shares = []
     for start, end, carry in ((fixed, moving, mapping.to_moving), (moving, fixed, mapping.to_fixed)):
-        points = start.mask.centers_xy(start.mask.pixels)
-        shares.append(float(end.mask.at(carry(points[:: len(points) // 5000 + 1])).mean()))
+        shares.append(float(end.mask.at(carry(start.mask.spread_over(5000))).mean()))
     return 100 * float(agree.mean()), 2 * shares[0] * shares[1] / (sum(shares) + 1e-9)

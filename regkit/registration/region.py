@@ -46,8 +46,7 @@ class Region:
     @cached_property
     def sample_xy(self) -> Points:
         """A few hundred points spread over the region."""
-        points = self.window.centers_xy(self.window.pixels)
-        return points[:: max(1, len(points) // 256)]
+        return self.window.spread_over(256)
 
     def gap(self, first: Warp, second: Warp) -> float:
         """How far apart two warps put the region, on average."""
@@ -104,6 +103,8 @@ class Region:
 
     def lobes(self, radius: float) -> "Region":
         """Without whatever is thinner than twice `radius` level-0 pixels."""
+        if not self.area:
+            return self
         reach = max(radius / self.section.mask.downsample, 1)
         return self.part(grow(grow(self.pixels, -reach), 1.5 * reach) & self.pixels)
 

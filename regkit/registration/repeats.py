@@ -34,6 +34,8 @@ def drop_repeats(pieces: list[Fit]) -> tuple[list[Fit], bool, bool]:
 def _copies(tissue: Region) -> list[list[Region]]:
     """Sets of connected parts that are the same tissue."""
     parts = tissue.parts(tissue.section.least_piece_area)
+    if len(parts) < 2:
+        return []
     axes = [_log_axes(part) for part in parts]
     sets: list[list[int]] = []
     for index, part in enumerate(parts):

@@ -11,7 +11,7 @@ MAX_ERROR = 0.015
 """The largest estimated error that passes, as a share of the fixed slide's diagonal."""
 
 _LEAD = 1.15  # without shared detail, a pose must score this many times any other
-_REVIEW_LIKENESS = 20.0
+_REVIEW_LIKENESS, _REVIEW_INTERIOR = 20.0, 4.5
 _LEAST_SUPPORT = 0.4
 _LEAST_MATCHED = 0.3  # of whichever slide has less tissue
 
@@ -20,7 +20,7 @@ def judge(pieces: Sequence[Fit], rivals: Sequence[Fit] = ()) -> Outcome:
     """The verdict on pieces that were found from the images alone. `rivals` are the poses that lost."""
     main, error = pieces[0], estimate_error(pieces)
     if not main.is_convincing:
-        if main.likeness < _REVIEW_LIKENESS:
+        if main.likeness < _REVIEW_LIKENESS or main.interior < _REVIEW_INTERIOR:
             reason = "The tissue does not match: these may be different specimens, or sections cut too far apart."
             return Outcome(pieces, "fail", (reason,), error)
         return Outcome(pieces, "review", ("The outlines fit, but too little inside the tissue confirms it.",), error)

@@ -37,6 +37,7 @@ def coverslip_edges(rgb: Array, foreground: Array) -> Array:
     thin = foreground & ~grow(grow(foreground, -width), width + 1)
     red, green, blue = cv2.split(rgb)
     thin &= cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue)) < 14
+    thin &= cv2.blur(foreground.view(np.uint8) * 255, (10 * width, 10 * width)) < 70  # alone, unlike walls in lung
     length = round(0.5 * min(foreground.shape) + 20)
     labels, areas = components(thin)
     thin = (areas > length / 3).take(labels)

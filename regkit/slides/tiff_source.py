@@ -71,12 +71,16 @@ class TiffSource:
                     self._stored_and_shrink.append((index, shrink))
 
     def _check_directory(self) -> None:
-        """tifffile stops quietly at a page that lies beyond the end of the file."""
+        """tifffile stops quietly at a page or a tag that lies beyond the end of the file."""
         if not len(self._tiff.pages):
             raise damaged(self._path, "its table of contents is missing")
         layout = self._tiff.tiff
         if any(self._bytes(self._tiff.pages.next_page_offset or 0, layout.offsetsize)):
             raise damaged(self._path, "some of its pages are missing")
+        first = self._tiff.pages.first
+        (tag_count,) = struct.unpack(layout.tagnoformat, self._bytes(first.offset, layout.tagnosize))
+        if tag_count > len(first.tags) and not first.description:  # OME-XML is written last
+            raise damaged(self._path, "some of its metadata is missing")
 
     def _check_brightfield(self, series: tifffile.TiffPageSeries) -> None:
         if is_fluorescence(self._tiff, series):

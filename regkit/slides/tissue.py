@@ -62,6 +62,18 @@ def tissue_in(overview: Raster) -> Tissue:
 
 def glass_colour(rgb: Array) -> Colour:
     """The commonest colour among bright, even, nearly grey pixels; in a field with no glass, its brightest."""
+    white = _even_colour(rgb, 0.005)
+    if white is None:  # grainy glass is even only once it is blurred
+        white = _even_colour(cv2.blur(rgb, (7, 7)), 0.15)
+    if white is None:
+        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[::2, ::2]
+        white = rgb[::2, ::2][grey >= np.percentile(grey, 99)].mean(axis=0)
+        if white.min() < 170 or np.ptp(white) > 25:  # even the brightest pixels are stained
+            white = np.full(3, max(240.0, white.max()))
+    return float(white[0]), float(white[1]), float(white[2])
+
+
+def _even_colour(rgb: Array, least_share: float) -> Array | None:
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     spread = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[::2, ::2]
     colours, grey = rgb[::2, ::2], grey[::2, ::2]
@@ -70,16 +82,12 @@ def glass_colour(rgb: Array) -> Colour:
     counts = np.bincount(grey[even], minlength=256)
     if counts[:251].sum() > 0.05 * grey.size:  # pure white is then padding around greyer glass
         counts[255] = 0
-    if counts.sum() > 0.005 * grey.size:
-        counts = np.convolve(counts, [1, 2, 1], "same")
-        level = np.flatnonzero((counts >= 0.3 * counts.max()) & (counts >= np.append(counts[1:], 0)))[-1]
-        glass = even & (np.abs(grey.astype(np.int16) - level) <= 1)
-        white = np.array(cv2.mean(colours, glass.view(np.uint8))[:3])
-    else:
-        white = colours[grey >= np.percentile(grey, 99)].mean(axis=0)
-        if white.min() < 170 or np.ptp(white) > 25:  # even the brightest pixels are stained
-            white = np.full(3, max(240.0, white.max()))
-    return float(white[0]), float(white[1]), float(white[2])
+    if counts.sum() <= least_share * grey.size:
+        return None
+    counts = np.convolve(counts, [1, 2, 1], "same")
+    level = np.flatnonzero((counts >= 0.3 * counts.max()) & (counts >= np.append(counts[1:], 0)))[-1]
+    glass = even & (np.abs(grey.astype(np.int16) - level) <= 1)
+    return np.array(cv2.mean(colours, glass.view(np.uint8))[:3])
 
 
 def _stained(rgb: Array) -> Array:
@@ -91,13 +99,16 @@ def _stained(rgb: Array) -> Array:
     smooth = cv2.blur(depth, (3, 3))
     texture = cv2.blur(np.abs(depth - smooth), (5, 5))
     glass = texture[::3, ::3][smooth[::3, ::3] < _FAINT / 2]
-    noise = float(np.median(glass)) if len(glass) else 0.0
+    noise = 0.0
+    if len(glass):  # in a field of fat, all the glass has walls nearby, but is itself still clear
+        noise = min(float(np.median(glass)), float(np.median(depth[::3, ::3][smooth[::3, ::3] < _FAINT / 2])))
     textured = grow(texture > max(0.6, 2.5 * noise), -2)  # or the glass beside tissue would borrow its texture
     darker = (smooth > _FAINT + 2 * noise) & (depth > _FAINT)
     darker &= depth > 0.1 * cv2.dilate(smooth, np.ones((7, 7), np.uint8))  # not the halo around dark tissue
     sample = smooth[::3, ::3][(darker & textured)[::3, ::3]]
     typical = float(np.percentile(sample, 75)) if len(sample) else 0.0
     # A heavy stain tints the glass too. What is that much paler than the tissue has to be lacy, like fat.
-    return darker & np.where(
-        smooth > 0.15 * typical, textured | (chroma > 7) | (smooth > _PLAIN), textured & (texture > 0.15 * smooth)
+    lively = np.where(
+        smooth > 0.15 * typical, textured | (chroma > 5) | (smooth > _PLAIN), textured & (texture > 0.15 * smooth)
     )
+    return darker & grow(grow(darker & lively, 5), -5)  # with the smooth patches between

@@ -1,0 +1,110 @@
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from regkit import RegkitError, Slide
+from regkit.slides import source
+from regkit.slides.openslide_source import OpenSlideSource
+
+PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (20, 25, 3), np.uint8), (1000, 800))
+PLANES = PICTURE.transpose(2, 0, 1)
+WRITERS = {
+    "png": lambda path: Image.fromarray(PICTURE).save(path, "png"),
+    "tiled": lambda path: tifffile.imwrite(path, PICTURE, tile=(128, 128), compression="zlib"),
+    "strips": lambda path: tifffile.imwrite(path, PICTURE, rowsperstrip=48, compression="lzw"),
+    "one strip": lambda path: tifffile.imwrite(path, PICTURE, rowsperstrip=800, compression="zlib"),
+    "raw": lambda path: tifffile.imwrite(path, PICTURE),
+    "16-bit": lambda path: tifffile.imwrite(path, PICTURE.astype(np.uint16) * 257, photometric="rgb", byteorder=">"),
+    "planar": lambda path: tifffile.imwrite(path, PLANES, photometric="rgb", planarconfig="separate", tile=(64, 64)),
+    "ome channels": lambda path: tifffile.imwrite(
+        path, PLANES, ome=True, photometric="minisblack", metadata={"axes": "CYX"}, tile=(64, 64)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_layout_gives_the_same_pixels_whatever_its_name(tmp_path, kind):
+    WRITERS[kind](tmp_path / "slide.dat")
+    with Slide(tmp_path / "slide.dat") as slide:
+        assert (slide.size, slide.bounds, slide.mpp) == ((1000, 800), (0, 0, 1000, 800), None)
+        np.testing.assert_array_equal(slide.read_region((130, 70), (300, 200)), PICTURE[70:270, 130:430])
+
+
+@pytest.mark.parametrize("downsample", [0.5, 1.7, 2, 5.3, 16])
+def test_a_spot_stays_where_it_is_at_any_resolution(tmp_path, downsample):
+    y, x = np.mgrid[:800, :1000] + 0.5
+    spot = 255 - 250 * np.exp(-((x - 412.3) ** 2 + (y - 377.8) ** 2) / 2000)
+    Image.fromarray(spot.round().astype(np.uint8)).save(tmp_path / "spot.png")
+    with Slide(tmp_path / "spot.png", mpp=0.5) as slide:
+        side = round(400 / downsample)
+        ink = 255.0 - slide.read_region((200.25, 180.5), (side, side), mpp=0.5 * downsample)[..., 0]
+    centre = (np.indices(ink.shape)[::-1] * ink).sum(axis=(1, 2)) / ink.sum()
+    np.testing.assert_allclose((centre + 0.5) * downsample + (200.25, 180.5), (412.3, 377.8), atol=0.15)
+
+
+def test_what_is_transparent_unscanned_or_beyond_the_edge_is_white(tmp_path):
+    Image.new("RGBA", (64, 64)).save(tmp_path / "clear.png")
+    tiles = iter([np.full((32, 32, 3), 90, np.uint8), None, None, None])
+    tifffile.imwrite(
+        tmp_path / "sparse.tiff", tiles, shape=(64, 64, 3), dtype="uint8", tile=(32, 32), compression="zlib"
+    )
+    assert Slide(tmp_path / "clear.png").read_region((-10, -10), (100, 100)).min() == 255
+    sparse = Slide(tmp_path / "sparse.tiff").read_region((0, 0), (80, 80))
+    assert sparse[:32, :32].max() == 90 and sparse[32:].min() == sparse[:, 32:].min() == 255
+    assert OpenSlideSource(tmp_path / "sparse.tiff").read(0, 32, 32, 32, 32).min() == 255
+
+
+@pytest.mark.parametrize(("per_cm", "mpp"), [(20000, 0.5), (10, None), (2_000_000, None), (300 / 2.54, None)])
+def test_an_absurd_or_printers_pixel_size_counts_as_missing(tmp_path, per_cm, mpp):
+    tifffile.imwrite(tmp_path / "slide.tiff", PICTURE, resolution=(per_cm, per_cm), resolutionunit="centimeter")
+    slide = Slide(tmp_path / "slide.tiff")
+    assert slide.mpp == mpp
+    if mpp is None:
+        with pytest.raises(RegkitError, match="--mpp"):
+            slide.read_region((0, 0), (8, 8), mpp=1)
+
+
+def test_a_slide_without_a_pyramid_is_shrunk_a_band_at_a_time(tmp_path, monkeypatch):
+    WRITERS["tiled"](tmp_path / "flat.tiff")
+    slide, heights = Slide(tmp_path / "flat.tiff"), []
+    read = slide._source.read
+    monkeypatch.setattr("regkit.slides.slide._BAND_PIXELS", 1000)
+    monkeypatch.setattr(
+        slide._source, "read", lambda *window, **more: heights.append(window[4]) or read(*window, **more)
+    )
+    small = slide.overview(125).pixels
+    assert len(heights) > 1 and max(heights) <= 512
+    assert np.abs(small.astype(int) - cv2.resize(PICTURE, (125, 100), interpolation=cv2.INTER_AREA)).max() <= 2
+
+
+def test_a_picture_past_the_limit_is_refused(tmp_path, monkeypatch):
+    WRITERS["png"](tmp_path / "large.png")
+    monkeypatch.setattr(source, "MAX_DECODED_PIXELS", 1000)
+    with pytest.raises(RegkitError, match="tiled TIFF"):
+        Slide(tmp_path / "large.png").overview()
+
+
+@pytest.mark.parametrize("share", [0.002, 0.5, 0.97])
+@pytest.mark.parametrize("kind", ["png", "tiled", "raw", "ome channels"])
+def test_a_truncated_file_is_refused(tmp_path, kind, share):
+    path = tmp_path / "cut"
+    WRITERS[kind](path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(RegkitError, match="truncated"):
+        Slide(path).overview()
+
+
+def test_every_real_format_opens_or_names_fluorescence(real_data):
+    sizes = {}
+    for path in sorted(path for path in (real_data / "formats").rglob("*") if path.is_file()):
+        if "fluorescence" in path.name:
+            with pytest.raises(RegkitError, match="is a fluorescence"):
+                Slide(path)
+            continue
+        with Slide(path) as slide:
+            assert slide.overview(128).pixels.std() > 1
+            sizes[path.name] = slide.mpp
+    assert sizes["aperio_jpeg.svs"] == 0.499
+    assert sizes["tiled_wrong_mpp.tiff"] is sizes["one_slide_scanner_b.ndpi"] is None
