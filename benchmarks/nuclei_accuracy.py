@@ -23,10 +23,12 @@ from regkit.nuclei.detector import CLASSES, NEGATIVE, OTHER, POSITIVE, load_dete
 from regkit.nuclei.examples import LabelledField
 from regkit.nuclei.matching import Agreement, match_centers
 from regkit.simulate import KI67, Block, Section
+from regkit.simulate.fields import simulate_field
 from regkit.slides.pyramid import write_pyramid
 from regkit.stains.deconvolution import H_DAB, H_E, deconvolve
 
 KI67_SETS = ("breast", "deepliif", "glioma")
+SHIFTS = ((1, 2), (7, 13), (26, 21))
 HE_FIELDS = {"01": 0.5, "02": 0.5, "08": 0.25, "09": 0.25}
 
 
@@ -120,7 +122,7 @@ def print_steadiness(folder, detector, scratch):
                 nuclei = count_nuclei(source, detector, mask=window, **options).nuclei
                 return nuclei.n_positive + nuclei.n_negative
 
-            def count_copy(shift_xy, shrink, slide=slide, corner=corner, side=side):
+            def count_copy(shift_xy, shrink=1, compression="deflate", slide=slide, corner=corner, side=side):
                 """The same tissue in a file of its own, where tiles and the network's cells fall differently."""
                 start, mpp, size = corner - 128 - np.array(shift_xy), slide.mpp * shrink, (side + 300) // shrink
 
@@ -128,17 +130,19 @@ def print_steadiness(folder, detector, scratch):
                     origin = start + np.array(box[:2]) * shrink
                     return slide.read_region(tuple(origin), box[2:], downsample=shrink)
 
-                write_pyramid(scratch / "copy.svs", (size, size), paint, mpp=mpp)
-                with Slide(scratch / "copy.svs") as copy:
+                write_pyramid(scratch / "copy.tiff", (size, size), paint, mpp=mpp, compression=compression)
+                with Slide(scratch / "copy.tiff") as copy:
                     return count(copy, tuple((corner - start) / shrink), side / shrink)
 
             usual = count(slide, tuple(corner), side)
             sizes = [count(slide, tuple(corner), side, tile_px=tile_px) for tile_px in (256, 720)]
             report(f"  {name}, {usual} nuclei: tiles of 256 and 720 px", change(sizes, usual), at_most=0.5)
-            shifted = [count_copy(shift, 1) for shift in ((0, 0), (1, 2), (7, 13), (26, 21))]
-            report(f"  {name}: the image shifted by 1 to 26 px", change(shifted[1:], shifted[0]), at_most=0.5)
+            shifted = [count_copy(shift) for shift in SHIFTS]
+            report(f"  {name}: the image shifted by 1 to 26 px", change(shifted, usual), at_most=0.5)
+            recompressed = [count_copy(shift, compression="jpeg") for shift in SHIFTS]
+            report(f"  {name}: shifted, and saved again as JPEG", change(recompressed, usual))
             if slide.mpp < 0.3:
-                report(f"  {name}: 40x against a 20x copy", change([count_copy((0, 0), 2)], usual), at_most=3)
+                report(f"  {name}: 40x against a 20x copy", change([count_copy((0, 0), 2, "jpeg")], usual), at_most=3)
 
 
 def change(counts, usual):
@@ -158,6 +162,12 @@ def print_simulated(detector, scratch):
     report(f"  Ki-67: percent positive (truth {truth.percent_positive:.1f})", percent)
     report("  counterstain only: percent positive", read(replace(KI67, strength=0))[0], at_most=0.5)
     report("  all positive: percent positive", read(replace(KI67, lesion=1, normal=1, vessels=1))[0], at_least=95)
+
+    print("\n60 unseen fields like those it was trained on, with brown cytoplasm, pigment and weak stain among them")
+    for name, fraction in (("no nucleus", 0), ("every nucleus", 1)):
+        fields = (simulate_field(seed, positive_fraction=fraction) for seed in range(60))
+        labels = np.concatenate([detector.detect(field.rgb).labels for field in fields])
+        report(f"  {name} positive: percent positive", 100 * np.mean(labels[labels != OTHER] == POSITIVE))
 
 
 def main():

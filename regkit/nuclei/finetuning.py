@@ -16,7 +16,7 @@ from regkit.nuclei.unet import UNetDetector, radii_px, read_cells
 from regkit.nuclei.unet_network import UNet
 from regkit.nuclei.unet_training import fit
 
-_LEARNING_RATE = 1e-3
+_LEARNING_RATE = 5e-4
 _REHEARSED_SHARE = 0.25  # of the crops are simulated, so that outlines and what the fields lack are not forgotten
 _REHEARSED_FIELDS = 60
 _CUTOFFS = {

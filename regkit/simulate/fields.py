@@ -16,12 +16,12 @@ from regkit.simulate.fields_cells import paint_blood, paint_crumbs, paint_nuclei
 
 Stain = Literal["h-dab", "h&e"]
 
-_SMALLEST_UM2 = 7.0  # less than this of an object shows at the edge of the field, or between its neighbours
+_SMALLEST_UM2 = 7.0  # an object that shows less than this between its neighbours is not counted
 
 
 @dataclass(frozen=True, eq=False)
 class SimulatedField:
-    """A picture and its truth. Object i has the number i + 1 in `instances`; labels are 0 positive, 1 negative, 2 other."""
+    """A picture and its truth. Object i is i + 1 in `instances`; labels are 0 positive, 1 negative, 2 other."""
 
     rgb: Array
     mpp: float
@@ -45,24 +45,42 @@ def simulate_field(
     """
     rng = np.random.default_rng(seed)
     canvas = Canvas(size_px, mpp, rng)
-    is_he = stain == "h&e" if stain else positive_fraction is None and canvas.chance(0.25)
+    is_he = stain == "h&e" if stain else positive_fraction is None and canvas.chance(0.27)
     if positive_fraction is None:
         positive_fraction = float(rng.choice([0, 1, rng.uniform(0, 0.3), rng.random()], p=[0.1, 0.06, 0.42, 0.42]))
     positive_fraction *= not is_he
-    counterstain = canvas.between(0.35, 1.5) if is_he else canvas.between(0.075, 0.95)
+    counterstain = canvas.between(0.22, 1.4) if is_he else canvas.between(0.065, 0.85 if canvas.chance(0.7) else 0.3)
     angle = rng.uniform(0, np.pi)
 
     tissue = np.ones_like(canvas.cover)
     if canvas.chance(0.35):
-        tissue = ramp(canvas.rough_noise(canvas.between(25, 150)), rng.uniform(-1.2, 0.8), 0.08)
+        shreds = canvas.between(0.02, 0.4) * canvas.noise(canvas.between(4, 14))
+        tissue = ramp(canvas.rough_noise(canvas.between(25, 150)) + shreds, rng.uniform(-1.2, 1), 0.08)
+    if canvas.chance(0.07):
+        tissue = tissue * (1 - _paint_blot(canvas))
     paint_nuclei(canvas, tissue, counterstain, positive_fraction, angle)
-    if canvas.chance(0.5 if is_he else 0.12):
+    if canvas.chance(0.4 if is_he else 0.07):
         paint_blood(canvas, is_he)
     if canvas.chance(0.08):
         paint_pigment(canvas)
-    paint_crumbs(canvas, tissue, counterstain, canvas.between(0.3, 2) if positive_fraction else 0)
+    paint_crumbs(
+        canvas, tissue, counterstain, canvas.between(0.5, 3) if positive_fraction else 0, 1.3 if is_he else 2.1
+    )
     _paint_stroma(canvas, tissue, counterstain, angle, is_he)
     return _with_truth(canvas, _photograph(canvas, is_he))
+
+
+def _paint_blot(canvas: Canvas) -> Array:
+    """Ink, a fold or a pool of chromogen: as dark as a nucleus, and far larger. Returns how much it hides."""
+    rng = canvas.rng
+    shape = canvas.noise(canvas.between(45, 150)) + canvas.between(0.01, 0.12) * canvas.noise(7)
+    blot = ramp(shape, rng.uniform(-0.5, 1), canvas.between(0.02, 0.2))
+    if canvas.chance(0.25):  # the black that some scanners pad with
+        blot = np.zeros_like(blot)
+        blot[: rng.integers(30, max(canvas.size_px, 31)), : rng.integers(30, max(canvas.size_px, 31))] = 1
+    layer = (canvas.grey, canvas.grey, canvas.dab, canvas.haematoxylin)[rng.integers(4)]
+    layer += canvas.between(0.8, 5) * blot * np.exp(canvas.between(0.02, 0.25) * canvas.rough_noise(6))
+    return blot
 
 
 def _paint_stroma(canvas: Canvas, tissue: Array, counterstain: float, angle: float, is_he: bool) -> None:
@@ -81,13 +99,13 @@ def _paint_stroma(canvas: Canvas, tissue: Array, counterstain: float, angle: flo
         matter *= 1 - 0.8 * cytoplasm
     matter = matter * (1 - canvas.cover) + canvas.cover * rng.uniform(0.3, 1)
 
-    canvas.haematoxylin += counterstain * between(0.04, 0.36) * matter
+    canvas.haematoxylin += counterstain * between(0.04, 0.25 if is_he else 0.36) * matter
     canvas.grey += between(0.003, 0.05) * matter
     if canvas.chance(0.4):  # nuclei above or below the plane of focus, and streaks of crushed chromatin
         ghosts = ramp(canvas.noise(between(2.5, 5)), 1.5, 1.5) if canvas.chance(0.6) else ramp(fibres, 2, 1)
-        canvas.haematoxylin += counterstain * rng.uniform(0.15, 0.5) * ghosts * tissue
+        canvas.haematoxylin += counterstain * rng.uniform(0.1, 0.4) * ghosts * tissue
     if is_he:
-        canvas.eosin += between(0.12, 0.9) * matter
+        canvas.eosin += between(0.12, 0.75) * matter
     elif canvas.chance(0.55):
         canvas.dab += between(0.008, 0.09) * matter
     elif canvas.chance(0.4):
@@ -105,15 +123,18 @@ def _photograph(canvas: Canvas, is_he: bool) -> Array:
         vector = np.add(one, np.subtract(other, one) * rng.random()) + rng.normal(0, 0.03, 3)
         return vector.clip(0.01) / np.linalg.norm(vector)
 
-    purple, sky_blue = (0.58, 0.74, 0.36), (0.85, 0.51, 0.08)
-    blue = colour(purple, (0.7, 0.68, 0.25) if is_he else sky_blue)
-    brown = colour((0.24, 0.54, 0.81), (0.44, 0.57, 0.69))
-    pink = colour((0.07, 0.93, 0.36), (0.36, 0.88, 0.28))
-    red = colour((0.08, 0.8, 0.6), (0.2, 0.8, 0.55)) if is_he else colour((0.5, 0.52, 0.7), (0.25, 0.5, 0.83))
+    blue = colour((0.45, 0.78, 0.43), (0.7, 0.68, 0.25)) if is_he else colour((0.6, 0.72, 0.34), (0.85, 0.51, 0.08))
+    brown = colour((0.2, 0.57, 0.8), (0.41, 0.56, 0.72))
+    pink = (
+        colour((0.07, 0.95, 0.25), (0.4, 0.85, 0.3))
+        if canvas.chance(0.5)
+        else colour((0.05, 0.85, 0.5), (0.25, 0.8, 0.55))
+    )
+    red = colour((0.05, 0.75, 0.65), (0.15, 0.8, 0.57)) if is_he else colour((0.5, 0.52, 0.7), (0.25, 0.45, 0.85))
     layers = cv2.merge([canvas.haematoxylin, canvas.dab, canvas.eosin, canvas.blood, canvas.grey])
     density = layers @ np.array([blue, brown, pink, red, (0.58, 0.58, 0.58)], np.float32)
-    light = canvas.blurred(np.exp(-2.303 * density), between(0.15, 0.75))
-    if canvas.chance(0.3):
+    light = canvas.blurred(np.exp(-2.303 * density), between(0.12, 0.7))
+    if canvas.chance(0.4):
         light += rng.uniform(0.3, 1.2) * (light - canvas.blurred(light, 0.6))
     flare = rng.uniform(-0.06, 0.03) if canvas.chance(0.6) else rng.uniform(0, 0.14)
     glass = rng.uniform(190, 255) * np.exp(rng.standard_normal(3) * between(0.005, 0.05))
@@ -131,6 +152,7 @@ def _with_truth(canvas: Canvas, rgb: Array) -> SimulatedField:
     owners, count = canvas.instances[rows, columns], len(canvas.labels) + 1
     area, x, y = (np.bincount(owners, weights, count) for weights in (None, columns + 0.5, rows + 0.5))
     kept = area * canvas.mpp**2 >= _SMALLEST_UM2
+    kept[1:] &= np.array(canvas.centred_inside, bool)  # so that fields side by side share no nucleus
     numbers = (np.cumsum(kept) * kept).astype(np.int16)
     centers = np.column_stack([x[kept], y[kept]]) / area[kept, None]
     labels = np.array(canvas.labels, np.uint8)[kept[1:]]

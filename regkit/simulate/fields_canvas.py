@@ -24,6 +24,7 @@ class Canvas:
         self.haematoxylin, self.dab, self.eosin, self.blood, self.grey, self.cover = layers
         self.instances = np.zeros((size_px, size_px), np.int16)
         self.labels: list[int] = []
+        self.centred_inside: list[bool] = []
         self._places = ((np.arange(size_px) + 0.5) * mpp).astype(np.float32)
 
     def between(self, low: float, high: float) -> float:
@@ -75,9 +76,10 @@ class Canvas:
         outline = 1 + sum(lumps[k] / (k + 2) * np.cos((k + 3) * turn + 300 * lumps[k + 4]) for k in range(4))
         return window, np.hypot(u, v) / np.maximum(outline, 0.4)
 
-    def add_object(self, window: Window, inside: Array, label: int) -> None:
+    def add_object(self, window: Window, inside: Array, label: int, x_um: float, y_um: float) -> None:
         """Number an object in the pixels that are still free."""
         self.labels.append(label)
+        self.centred_inside.append(0 <= x_um < self.size_um and 0 <= y_um < self.size_um)
         self.instances[window][inside & (self.instances[window] == 0)] = len(self.labels)
 
     def blurred(self, layer: Array, sigma_um: float) -> Array:

@@ -1,0 +1,125 @@
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from regkit import RegkitError
+from regkit.models.folder import read_model, write_model
+from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE, SHIPPED_MODEL, load_detector
+from regkit.nuclei.examples import LabelledField, random_crop, simulated_example
+from regkit.nuclei.finetuning import finetune
+from regkit.nuclei.matching import Agreement, match_centers
+from regkit.nuclei.outlines import areas, star_of_mask
+from regkit.nuclei.unet_network import UNet
+from regkit.simulate.fields import simulate_field
+
+SHIPPED = read_model(SHIPPED_MODEL)
+
+
+def test_the_shipped_model_is_small_and_made_by_the_recipe():
+    recipe = tomllib.loads((Path(__file__).parents[2] / "classifiers/nuclei/recipe.toml").read_text())
+    assert recipe == {"architecture": SHIPPED.card.architecture, **SHIPPED.card.settings["recipe"]}
+    assert SHIPPED.weights_path.stat().st_size < 2e6
+
+
+def test_it_runs_without_torch_and_turns_telemetry_off_before_the_runtime_loads():
+    script = """
+import os, sys, numpy
+class Watch:
+    def find_spec(self, name, *_):
+        assert name not in ("torch", "onnx")
+        assert name != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+sys.meta_path.insert(0, Watch())
+from regkit.nuclei.counting import load_detector
+print(len(load_detector().detect(numpy.full((1, 1, 3), 255, "uint8")).labels))
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip() == "0"
+
+
+def test_unseen_fields_are_counted_and_blood_is_set_apart():
+    detector, nuclei, blood = load_detector(), Agreement(), Agreement()
+    for seed in range(16):
+        field = simulate_field(seed, stain="h&e" if seed % 2 else "h-dab")
+        found = detector.detect(field.rgb)
+        nuclei += match_centers(found.centers_xy[found.labels != OTHER], field.centers_xy[field.labels != OTHER], 0.5)
+        blood += match_centers(found.centers_xy[found.labels == OTHER], field.centers_xy[field.labels == OTHER], 0.5)
+    assert nuclei.f1 > 0.88 and blood.labelled > 20 and blood.f1 > 0.6
+
+
+def test_torch_and_onnx_agree_in_both_directions(tmp_path):
+    rgb = simulate_field(0, size_px=64).rgb
+    darkness = torch.from_numpy(255 - rgb).permute(2, 0, 1)[None].float()
+    fresh = UNet(normalised=True)
+    fresh(darkness)  # so that the normalisation has something to fold
+    exported = write_model(tmp_path, SHIPPED.card, fresh.to_onnx())
+    for network, model in ((fresh, exported), (UNet.from_onnx(SHIPPED.weights_path), SHIPPED)):
+        assert load_detector(model.path).maps(rgb) == pytest.approx(network(darkness)[0].detach().numpy(), abs=2e-3)
+
+
+def test_crops_turn_their_outlines_with_their_pixels():
+    mask = cv2.fillPoly(np.zeros((96, 96), np.uint8), [np.array([[35, 40], [62, 36], [44, 58]])], 1)
+    center, radii = star_of_mask(mask)
+    field = LabelledField(np.dstack([255 - 255 * mask] * 3), 0.5, center[None], np.zeros(1, int), radii[None])
+    assert areas(field.radii)[0] == pytest.approx(mask.sum(), rel=0.1)
+    for seed in range(20):
+        crop = random_crop(field, 96, np.random.default_rng(seed))
+        center, radii = star_of_mask(crop.rgb[..., 0] < 100)
+        assert crop.centers_xy[0] == pytest.approx(center) and crop.radii[0] == pytest.approx(radii, abs=0.6)
+
+
+def test_points_alone_teach_a_new_rule_and_outlines_survive(tmp_path):
+    def stained_blue(seed):
+        """A laboratory whose positive nuclei are the blue ones."""
+        field = simulate_field(seed, positive_fraction=0)
+        return LabelledField(field.rgb, 0.5, field.centers_xy, np.where(field.labels == NEGATIVE, POSITIVE, OTHER))
+
+    model = finetune([stained_blue(seed).resampled(0.25) for seed in range(6)], tmp_path, steps=40)
+    unseen = stained_blue(7).rgb
+    before, after = load_detector().detect(unseen), load_detector(model.path).detect(unseen)
+    assert np.mean(before.labels == POSITIVE) < 0.05 and np.mean(after.labels == POSITIVE) > 0.7
+    assert match_centers(before.centers_xy, after.centers_xy, 0.5).f1 > 0.85
+    assert np.median(areas(after.radii)) == pytest.approx(np.median(areas(before.radii)), rel=0.25)
+
+
+def test_finetuning_refuses_bad_fields_and_its_own_start(tmp_path):
+    field = simulated_example(0)
+    for fields, words in (
+        ([], "no marked nuclei"),
+        ([replace(field, labels=field.labels + 3)], "do not go together"),
+        ([replace(field, centers_xy=field.centers_xy + 300)], "outside"),
+    ):
+        with pytest.raises(RegkitError, match=words):
+            finetune(fields, tmp_path / "model")
+    start = shutil.copytree(SHIPPED_MODEL, tmp_path / "start")
+    with pytest.raises(RegkitError, match="overwrite"):
+        finetune([field], start, start=start)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cut", "words"),
+    [
+        ({}, 1000, "damaged"),
+        ({"architecture": "resnet18"}, None, "not a nuclei detector"),
+        ({"cutoffs": {"score": 2}}, None, "cutoffs"),
+    ],
+)
+def test_an_unusable_model_is_named(tmp_path, change, cut, words):
+    write_model(tmp_path, replace(SHIPPED.card, **change), SHIPPED.weights_path.read_bytes()[:cut])
+    with pytest.raises(RegkitError, match=words):
+        load_detector(tmp_path)
+
+
+def test_matching_is_one_to_one_and_as_large_as_can_be():
+    labelled = np.array([[0.0, 0], [9, 0]])
+    assert match_centers(np.array([[4.0, 0], [-5, 0], [0, 0]]), labelled, 1) == Agreement(3, 2, 2)
+    assert match_centers(np.array([[0.0, 0], [1, 0]]), labelled, 1).matched == 1
