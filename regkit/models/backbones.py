@@ -10,7 +10,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the hub client reads t
 import timm
 import torch
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
 
 from regkit.core.errors import RegkitError
 from regkit.core.files import require_file
@@ -28,21 +28,44 @@ class Backbone(nn.Module):
     Args:
         weights: "pretrained", "random", or a local file of the same architecture, which is loaded weights-only.
         tile_px: The input's side, which a transformer has to know; by default the one it was pretrained at.
+        stages: Of a network that halves its input step by step, how many of the last steps give features. Earlier
+            ones see texture, which tells tissues apart better than the objects of ImageNet do.
     """
 
-    def __init__(self, name: str, weights: str = PRETRAINED, tile_px: int | None = None) -> None:
+    def __init__(self, name: str, weights: str = PRETRAINED, tile_px: int | None = None, stages: int = 1) -> None:
         super().__init__()
-        self.body = _create(name, weights, {})
-        config = self.body.pretrained_cfg
+        self.name, body = name, _create(name, weights, {})
+        config = body.pretrained_cfg
         self.tile_px: int = tile_px or config["input_size"][-1]
         if config.get("fixed_input_size") and self.tile_px != config["input_size"][-1]:
-            self.body = _create(name, weights, {"img_size": self.tile_px})
+            body = _create(name, weights, {"img_size": self.tile_px})
         self.preprocessing = Preprocessing("RGB", "NCHW", 255, tuple(config["mean"]), tuple(config["std"]))
-        if isinstance(self.body, timm.models.VGG):  # the features before its dense layers, which hold 120M weights
-            self.body = nn.Sequential(self.body.features, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self._is_vgg = isinstance(body, timm.models.VGG)
+        steps = [each["reduction"] for each in getattr(body, "feature_info", [])]
+        has_stages = self._is_vgg or (hasattr(body, "forward_intermediates") and len(set(steps)) == len(steps) > 1)
+        self._stages = min(stages, len(steps)) if has_stages else 1
+        self.body = body.features if self._is_vgg else body  # without VGG's dense layers and their 120M weights
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.body(images)
+    def forward(self, images: Tensor) -> Tensor:
+        if self._is_vgg:
+            maps = []
+            for layer in self.body:
+                images = layer(images)
+                maps += [images] * isinstance(layer, nn.MaxPool2d)
+        elif self._stages > 1:
+            maps = self.body.forward_intermediates(images, indices=self._stages)[1]
+        else:
+            return self.body(images)
+        return torch.cat([each.mean((2, 3)) for each in maps[-self._stages :]], dim=1)
+
+    def feature_count(self) -> int:
+        """Found by running it, which also shows whether it takes tiles of this size."""
+        try:
+            with torch.no_grad():
+                return self.eval()(torch.zeros(1, 3, self.tile_px, self.tile_px)).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            cause = f"{self.name} cannot take tiles of {self.tile_px} px ({str(error)[:160]})"
+            raise RegkitError(cause, "Give another --tile-px") from error
 
 
 def _create(name: str, weights: str, options: dict[str, Any]) -> Any:

@@ -1,8 +1,11 @@
 """A tile classifier's folder: trained here, or an ONNX file from elsewhere. docs/classify.md describes it."""
 
+import shutil
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -10,13 +13,15 @@ from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, ModelFolder, read_model
-from regkit.models.inference import Network, Outputs
-from regkit.models.onnx_network import FEATURES, OnnxNetwork
+from regkit.models.inference import Network
+from regkit.models.onnx_network import OnnxNetwork
 from regkit.models.preprocessing import Preprocessing
 
 LESION_PROBABILITY = 0.85
 """A tile is lesion if its lesion classes add up to this."""
 REFERENCES_NAME = "class_features.npz"
+INT8_NAME = "weights.int8.onnx"
+TORCH_NAME = "weights.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,35 +57,42 @@ class TileClassifier:
         """A truth value for each class."""
         return np.isin(self.classes, self.lesion_classes)
 
-    @cached_property
-    def exact_network(self) -> Network:
-        """The network in fp32, checked against the card on a blank tile."""
-        card = self.model.card
-        width = self._blank.logits.shape[1]
-        if width != len(card.classes):
-            cause = f"gives {width} scores a tile, but {CARD_NAME} names {len(card.classes)} classes"
-            raise RegkitError(cause, "List every class, in the order of the outputs", self.model.weights_path)
-        return self._fp32
-
     def network(self, *, exact: bool = False) -> Network:
-        """The quickest way to run it on this machine; with `exact`, fp32 on the CPU."""
-        return self.exact_network
-
-    def encoding_network(self, *, exact: bool = False) -> Network:
-        """`network`, for its features."""
-        if not self._blank.features.size:
-            fix = f'Export it with an output named "{FEATURES}"'
-            raise RegkitError("gives no tile features", fix, self.model.weights_path)
-        return self.network(exact=exact)
+        """The quickest way to run it on this machine, or with `exact` the quickest in fp32."""
+        if self._on_gpu:
+            return self._on_gpu[exact]
+        return self._fp32 if exact else self._int8 or self._fp32
 
     @cached_property
-    def _blank(self) -> Outputs:
-        return self._fp32(np.full((1, self.model.card.tile_px, self.model.card.tile_px, 3), 240, np.uint8))
+    def _fp32(self) -> OnnxNetwork:
+        return self._opened(self.model.weights_path, "fp32")
 
     @cached_property
-    def _fp32(self) -> Network:
+    def _int8(self) -> OnnxNetwork | None:
+        path, check = self.model.path / INT8_NAME, self.model.card.settings.get("int8")
+        return self._opened(path, "int8") if isinstance(check, dict) and check.get("used") and path.exists() else None
+
+    @cached_property
+    def _on_gpu(self) -> tuple[Network, Network] | None:
+        """Quick and exact. Importing torch takes seconds, so only a machine with NVIDIA's driver is asked."""
+        card, path = self.model.card, self.model.path / TORCH_NAME
+        has_driver = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi")
+        if not (has_driver and path.exists() and "backbone" in card.settings and find_spec("timm")):
+            return None
+        from regkit.models.tile_network import load_tile_network
+        from regkit.models.torch_network import TorchNetwork, best_device
+
+        if best_device() != "cuda":
+            return None
+        module = load_tile_network(path, card)
+        quick, exact = (TorchNetwork(module, self.preprocessing, card.tile_px, exact=each) for each in (False, True))
+        return quick, exact
+
+    def _opened(self, path: Path, precision: str) -> OnnxNetwork:
         card = self.model.card
-        return OnnxNetwork(self.model.weights_path, self.preprocessing, card.tile_px, card.settings["output"])
+        return OnnxNetwork(
+            path, self.preprocessing, card.tile_px, len(card.classes), card.settings["output"], precision
+        )
 
     @cached_property
     def references(self) -> References | None:

@@ -54,7 +54,7 @@ def load_encoder(name: Encoder | StrPath, *, weights: StrPath | None = None, exa
     if (Path(name) / CARD_NAME).exists() or not isinstance(name, str):
         classifier = load_classifier(name)
         card = classifier.model.card
-        return Encoder(str(name), classifier.encoding_network(exact=exact), card.tile_px, card.mpp or None)
+        return Encoder(str(name), classifier.network(exact=exact), card.tile_px, card.mpp or None)
     with optional_imports(f"the encoder {name}"):
         from regkit.models.backbones import PRETRAINED, Backbone
         from regkit.models.torch_network import TorchNetwork
@@ -94,4 +94,6 @@ def tile_features(
             cause = f"no tile of {target_mpp * encoder.tile_px:.0f} µm is filled with tissue"
             raise RegkitError(cause, "Check the slide and its pixel size, or use smaller tiles", slide.path)
         found = run_on_slide(encoder.network, slide, grid, progress=progress)
+        if not found.features.size:
+            raise RegkitError("gives no tile features", 'Export it with an output named "features"', encoder.name)
         return TileFeatures(found.grid, found.features, grid.downsample * slide.require_mpp(), found.unreadable)

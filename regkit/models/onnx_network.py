@@ -22,9 +22,16 @@ class OnnxNetwork:
     workers: int | None = None
 
     def __init__(
-        self, path: Path, preprocessing: Preprocessing, tile_px: int, output: str, precision: str = "fp32"
+        self,
+        path: Path,
+        preprocessing: Preprocessing,
+        tile_px: int,
+        n_classes: int,
+        output: str = "logits",
+        precision: str = "fp32",
     ) -> None:
         self._path, self._preprocessing, self._output = path, preprocessing, output
+        self._n_classes = n_classes
         self._session = open_session(path)
         self.precision = f"{precision} on the CPU"
         inputs, names = self._session.get_inputs(), [each.name for each in self._session.get_outputs()]
@@ -52,6 +59,9 @@ class OnnxNetwork:
             raise RegkitError(cause, 'Check "tile_px" and "layout" there', self._path) from error
         if not all(np.isfinite(each).all() for each in (scores, *features)):
             raise RegkitError("gives scores that are not numbers", "Copy, export or train it again", self._path)
+        if max(scores.shape[1], 2) != self._n_classes:
+            cause = f"gives {scores.shape[1]} scores a tile, but model.json names {self._n_classes} classes"
+            raise RegkitError(cause, "List every class, in the order of the outputs", self._path)
         return Outputs(self._as_logits(scores), features[0] if features else np.zeros((count, 0), np.float32))
 
     def _as_logits(self, scores: Array) -> Array:

@@ -12,12 +12,11 @@ from regkit.nuclei.coco import read_coco
 from regkit.nuclei.drawn import LARGEST_NUCLEUS_UM2, DrawnField, check_sizes, labels_of
 from regkit.slides.annotations.files import read_annotations
 from regkit.slides.annotations.model import class_of
+from regkit.slides.formats import IMAGE_SUFFIXES
 from regkit.slides.slide import Slide
 
 HELD_OUT = 5
 """One part in so many is kept from training."""
-
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".dcm"}
 
 
 def read_fields(
@@ -35,7 +34,7 @@ def read_fields(
     chosen = chosen or [path for path in files if path.suffix.lower() == ".json"]
     images: dict[str, list[Path]] = {}
     for path in files if data.is_dir() else require_file(data).parent.iterdir():
-        if path.suffix.lower() in _IMAGE_SUFFIXES:
+        if path.suffix.lower() in IMAGE_SUFFIXES:
             for name in {path.name, path.stem, path.stem.removesuffix(".ome")}:
                 images.setdefault(name.casefold(), []).append(path)
 

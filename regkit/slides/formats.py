@@ -5,6 +5,9 @@ from pathlib import Path
 from regkit.core.errors import RegkitError
 from regkit.slides.source import Source, damaged
 
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".dcm"}
+"""For picking the images out of a folder."""
+
 _PICTURE_MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _APERIO_JPEG2000_YCBCR = 33003  # only OpenSlide knows that these tiles need a colour conversion

@@ -12,7 +12,8 @@ from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.models.classifier import TileClassifier, load_classifier
-from regkit.models.inference import network_grid, run_on_slide, softmax
+from regkit.models.inference import network_grid, softmax
+from regkit.models.rechecking import classify_tiles
 from regkit.slides.annotations.geometry import simple_parts, traced
 from regkit.slides.glassless import checked_for_glass
 from regkit.slides.record import SlideRecord
@@ -52,8 +53,7 @@ def classify(
         else:
             tissue = checked_for_glass(slide, found).mask
             grid = classifier_grid(slide, classifier, tissue, target_mpp)
-        network = classifier.network(exact=exact)
-        outputs = run_on_slide(network, slide, grid, progress=progress)
+        outputs, precision = classify_tiles(classifier, slide, grid, exact=exact, progress=progress)
 
         probabilities = softmax(outputs.logits)
         is_lesion = lesion_tiles(probabilities, classifier)
@@ -65,7 +65,7 @@ def classify(
             probabilities=probabilities,
             features=outputs.features,
             is_lesion=is_lesion,
-            lesion=_outline(outputs.grid.select(is_lesion), tissue),
+            lesion=tissue_in_tiles(outputs.grid.select(is_lesion), tissue),
             diagnosis=diagnose(probabilities, outputs.features, classifier),
             tissue=tissue,
             overview=found.overview,
@@ -75,7 +75,7 @@ def classify(
                 "model_trained_on": classifier.model.card.trained_on,
                 "mpp": slide.mpp,
                 "tile_um": slide.mpp and round(float(grid.boxes[0, 2]) * slide.mpp, 2),
-                "precision": network.precision,
+                "precision": precision,
             },
         )
     if output_dir is not None:
@@ -100,7 +100,7 @@ def classifier_grid(slide: Slide, classifier: TileClassifier, tissue: Raster, ta
     return grid
 
 
-def _outline(tiles: TileGrid, tissue: Raster) -> shapely.MultiPolygon:
+def tissue_in_tiles(tiles: TileGrid, tissue: Raster) -> shapely.MultiPolygon:
     """The tissue within some tiles."""
     if not len(tiles):
         return shapely.MultiPolygon()

@@ -16,7 +16,8 @@ from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.models.classifier import TileClassifier
-from regkit.models.inference import run_on_slide, softmax
+from regkit.models.inference import softmax
+from regkit.models.rechecking import classify_tiles
 from regkit.nuclei.counting import Nuclei, count_nuclei
 from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE, Detector
 from regkit.registration.alignment import Alignment
@@ -215,7 +216,7 @@ def _classify(
     slide: Slide, classifier: TileClassifier, scope: Scope, progress: Progress
 ) -> tuple[TileCalls, Raster, TileGrid]:
     grid = classifier_grid(slide, classifier, scope.tissue, None)
-    found = run_on_slide(classifier.network(), slide, grid, progress=progress)
+    found, _ = classify_tiles(classifier, slide, grid, progress=progress)
     probability = softmax(found.logits)[:, classifier.classes.index(classifier.positive_class)]
     calls = TileCalls(found.grid.centers_xy, probability, slide.require_mpp())
     return calls, found.unreadable.erase_from(scope.tissue), found.unreadable

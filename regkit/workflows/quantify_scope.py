@@ -67,7 +67,7 @@ class _Link:
 def find_scope(slide: Slide, regions: StrPath | None, alignment: Alignment | None, *, force: bool) -> Scope:
     """With an alignment, `regions` were drawn on its other slide."""
     link = _link(slide, alignment, force) if alignment else None
-    wanted, ignored, notes = _read_regions(regions, slide, link) if regions else ([], None, [])
+    wanted, ignored, notes = read_regions(regions, slide, link) if regions else ([], None, [])
     if alignment and alignment.verdict == "review":
         notes.append(f"The alignment needs review, and was used because of --force. {alignment.reasons[0]}")
 
@@ -121,8 +121,8 @@ def _link(slide: Slide, alignment: Alignment, force: bool) -> _Link:
     return _Link(alignment.usable_mapping(allow_review=force), other, is_fixed)
 
 
-def _read_regions(
-    path: StrPath, slide: Slide, link: _Link | None
+def read_regions(
+    path: StrPath, slide: Slide, link: _Link | None = None
 ) -> tuple[list[Region], shapely.Geometry | None, list[str]]:
     """The regions to score, the area to ignore, and notes."""
     drawn = read_annotations(path, bounds=link.other.bounds if link else slide.bounds)

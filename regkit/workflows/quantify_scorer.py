@@ -37,5 +37,8 @@ def _check_classifier(classifier: TileClassifier, marker: Marker, threshold: flo
         raise RegkitError(f"does not say which of {' and '.join(classifier.classes)} is the stained class", fix, path)
     if classifier.marker and plain_name(classifier.marker) not in map(plain_name, (marker.name, *marker.aliases)):
         raise RegkitError(f"was trained on {classifier.marker}, not {marker.name}", "Give this marker's model", path)
+    if marker.loss and plain_name(classifier.positive_class).endswith(("mutated", "mutant", "lost", "loss")):
+        fix = f'Name the other as "positive_class" under "settings" in {CARD_NAME}'
+        raise RegkitError(f"for {marker.name}, {classifier.positive_class!r} is not the stained class", fix, path)
     if threshold is not None:
         raise RegkitError("a tile classifier has no DAB threshold", "Leave out --threshold")

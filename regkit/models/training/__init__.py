@@ -1,0 +1,1 @@
+"""Training tile classifiers. Only `recipe`, `examples`, `augmentation` and `metrics` work without torch."""

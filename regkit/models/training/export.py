@@ -1,0 +1,80 @@
+"""From a trained network to a model folder that runs without torch."""
+
+import io
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import atomic_path
+from regkit.models.classifier import INT8_NAME, REFERENCES_NAME, TORCH_NAME
+from regkit.models.folder import ModelCard, ModelFolder, write_model
+from regkit.models.inference import run_on_images
+from regkit.models.onnx_network import FEATURES, OnnxNetwork
+from regkit.models.tile_network import TileNetwork
+from regkit.models.torch_network import as_input
+from regkit.models.training.examples import TileSet
+from regkit.models.training.quantisation import quantise
+
+_REFERENCE_TILES, _REFERENCES_A_CLASS = 2400, 60
+
+
+def to_onnx(network: TileNetwork, name: str) -> bytes:
+    """For a batch of any size. `name` is the backbone's, for the message if it cannot be exported."""
+    file, side = io.BytesIO(), network.backbone.tile_px
+    names = {"input_names": ["images"], "output_names": ["logits", FEATURES]}
+    axes = {each: {0: "batch"} for each in ("images", "logits", FEATURES)}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # tracing takes a tenth of the time of torch's newer exporter
+            torch.onnx.export(
+                network.eval(),
+                (torch.zeros(2, 3, side, side),),
+                file,
+                dynamo=False,
+                opset_version=17,
+                dynamic_axes=axes,
+                **names,  # type: ignore[arg-type]
+            )
+    except RuntimeError as error:
+        cause = f"{name} cannot be exported to ONNX ({str(error).splitlines()[0][:160]})"
+        raise RegkitError(cause, "Choose another backbone, of under 2 GB") from error
+    return file.getvalue()
+
+
+def export(
+    network: TileNetwork, card: ModelCard, training: TileSet, validation: TileSet, folder: Path
+) -> tuple[ModelFolder, Array]:
+    """Write the folder. Also returns the validation tiles' logits, as the exported network gives them."""
+    graph, preprocessing = to_onnx(network, card.settings["backbone"]), network.backbone.preprocessing
+    with ExitStack() as stack:
+
+        def staged(name: str, data: bytes) -> Path:
+            path = stack.enter_context(atomic_path(folder / name))
+            path.write_bytes(data)
+            return path
+
+        path = staged(card.weights, graph)
+        exported = OnnxNetwork(path, preprocessing, card.tile_px, len(card.classes))
+        few = np.stack([example.rgb for example in validation.examples[:2]])
+        with torch.inference_mode():
+            if not np.allclose(exported(few).logits, network(as_input(few, preprocessing, "cpu"))[0], 1e-2, 1e-2):
+                raise RegkitError(f"{card.settings['backbone']} gives other answers as ONNX", "Choose another backbone")
+
+        stored = training.balanced_sample(min(_REFERENCES_A_CLASS, max(10, _REFERENCE_TILES // len(card.classes))))
+        seen, held = (run_on_images(exported, (e.rgb for e in tiles.examples)) for tiles in (stored, validation))
+        references = io.BytesIO()
+        np.savez(references, features=seen.features, labels=stored.labels)
+        staged(REFERENCES_NAME, references.getvalue())
+        staged(TORCH_NAME, safetensors.torch.save({k: v.contiguous() for k, v in network.state_dict().items()}))
+        int8, check = quantise(graph, preprocessing, training, validation, held)
+        if int8:
+            staged(INT8_NAME, int8)
+        else:
+            (folder / INT8_NAME).unlink(missing_ok=True)
+    return write_model(folder, replace(card, settings=card.settings | {"int8": check}), graph), held.logits

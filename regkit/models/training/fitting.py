@@ -1,0 +1,213 @@
+"""Fitting a tile network: first its head on fixed features, then, if asked, all of it."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import atomic_path
+from regkit.core.parallel import run_ahead
+from regkit.core.progress import Progress
+from regkit.models.inference import Outputs, run_on_images
+from regkit.models.tile_network import TileNetwork
+from regkit.models.torch_network import TorchNetwork, as_input, best_device, fastest_dtype, mixed_precision
+from regkit.models.training.augmentation import augmented
+from regkit.models.training.examples import TileSet
+from regkit.models.training.metrics import Epoch, balanced_accuracy, balanced_loss
+from regkit.models.training.recipe import Recipe
+
+_HEAD_VIEWS, _MAX_VIEWS = 1800, 8  # tiles seen in all, and of any one, when there are few
+_HEAD_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
+_SMOOTHING = 0.02
+
+
+def fit(
+    network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, checkpoint: Path, progress: Progress
+) -> list[Epoch]:
+    """Leave `network` on the CPU with the weights that validated best. Fine-tuning goes on from `checkpoint`."""
+    network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if not (recipe.finetune or recipe.from_scratch):
+        history = _fit_head(network, training, validation, recipe, progress)
+    else:
+        run = _Run(network, recipe, checkpoint, json.dumps([asdict(recipe), training.checksum, validation.checksum]))
+        if checkpoint.exists():
+            run.load()
+        elif not recipe.from_scratch:
+            run.history = _fit_head(network, training, validation, recipe, progress)
+            run.keep_as_best()
+        _fit_all(run, training, validation, progress)
+        network.load_state_dict(run.best)
+        history = run.history
+    network.cpu().eval()
+    return history
+
+
+def _outputs(network: TileNetwork, images: Iterable[Array]) -> Outputs:
+    return run_on_images(TorchNetwork(network, network.backbone.preprocessing, network.backbone.tile_px), images)
+
+
+def _fit_head(
+    network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, progress: Progress
+) -> list[Epoch]:
+    """Logistic regression on several views of each tile, under ever less of a penalty until validation worsens."""
+    views, rng = int(np.clip(_HEAD_VIEWS // len(training), 1, _MAX_VIEWS)), np.random.default_rng(recipe.seed)
+    examples = [*training.examples] * views
+
+    def images() -> Iterator[Array]:
+        for done, example in enumerate([*examples, *validation.examples]):
+            yield augmented(example.rgb, recipe.stain_jitter, rng) if done < len(examples) else example.rgb
+            progress(done + 1, len(examples) + len(validation))
+
+    device = network.center.device
+    features = torch.from_numpy(_outputs(network, images()).features).to(device)
+    spread = features[: len(examples)].std(dim=0)
+    network.center.copy_(features[: len(examples)].mean(dim=0))
+    network.gain.copy_(1 / (spread + 0.1 * spread.mean() + 1e-9))  # a nearly dead channel is not blown up
+    seen, held = ((features - network.center) * network.gain).split([len(examples), len(validation)])
+    labels, head = np.tile(training.labels, views), network.head
+    targets, weights = torch.from_numpy(labels).to(device), torch.from_numpy(1 / training.counts).float().to(device)
+
+    def solve(penalty: float) -> None:
+        optimiser = torch.optim.LBFGS(head.parameters(), max_iter=40, line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            value = cross_entropy(head(seen), targets, weights) + penalty * head.weight.square().sum()
+            value.backward()
+            return value
+
+        optimiser.step(loss)
+
+    history: list[Epoch] = []
+    for penalty in _HEAD_PENALTIES:
+        before = _copied(head)
+        solve(penalty)
+        own, others = (head(each).detach().cpu().numpy() for each in (seen, held))
+        epoch = _measured("head", balanced_loss(own, labels), others, validation)
+        if history and epoch.validation_loss >= history[-1].validation_loss:
+            head.load_state_dict(before)
+            return [*history, epoch]
+        history.append(epoch)
+    return history
+
+
+@dataclass(eq=False)
+class _Run:
+    """All that fine-tuning needs to go on after an interruption. `key` tells its settings and tiles from others."""
+
+    network: TileNetwork
+    recipe: Recipe
+    path: Path
+    key: str
+    history: list[Epoch] = field(default_factory=list)
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
+
+    @property
+    def epochs(self) -> int:
+        return sum(epoch.stage == "all" for epoch in self.history)
+
+    @property
+    def epochs_since_best(self) -> int:
+        losses = [epoch.validation_loss for epoch in self.history]
+        return min(len(losses) - 1 - int(np.argmin(losses)), self.epochs) if losses else 0
+
+    def keep_as_best(self) -> None:
+        self.best = _copied(self.network)
+
+    def save(self) -> None:
+        parts = {"now": self.network.state_dict(), "best": self.best, **self.optimiser.state_dict()["state"]}
+        tensors = {f"{part}/{name}": t.cpu().contiguous() for part, each in parts.items() for name, t in each.items()}
+        notes = {"key": self.key, "history": json.dumps([asdict(epoch) for epoch in self.history])}
+        with atomic_path(self.path) as partial:
+            partial.write_bytes(safetensors.torch.save(tensors, notes))
+
+    def load(self) -> None:
+        fix = "Repeat its command to go on, or remove this file to start again"
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safetensors.safe_open(self.path, "pt") as stored:
+                if stored.metadata()["key"] != self.key:
+                    raise RegkitError("is of an unfinished run with other settings or tiles", fix, self.path)
+                self.history = [Epoch(**epoch) for epoch in json.loads(stored.metadata()["history"])]
+                for name in stored.keys():  # noqa: SIM118 (it is no dict)
+                    parts.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = stored.get_tensor(name)
+            self.network.load_state_dict(parts.pop("now"))
+            self.best = parts.pop("best")
+        except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise RegkitError("is damaged", "Remove it to start again", self.path) from error
+        # The fused optimiser reads memory in order, so its moments must be laid out like their weights.
+        weights = list(self.network.parameters())
+        state = {
+            int(index): {
+                name: torch.empty_like(weights[int(index)]).copy_(t) if t.ndim else t for name, t in each.items()
+            }
+            for index, each in parts.items()
+        }
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+
+
+def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progress) -> None:
+    network, recipe, device = run.network, run.recipe, best_device()
+    dtype = torch.bfloat16 if fastest_dtype(device) == torch.bfloat16 else torch.float32  # fp16 needs loss scaling
+    peak = recipe.learning_rate or (1e-3 if recipe.from_scratch else 3e-5)
+    steps, labels = math.ceil(len(training) / recipe.batch), training.labels
+    total, chances = recipe.epochs * steps, 1 / training.counts[labels] / len(training.classes)
+
+    def batch(step: int) -> tuple[Array, Array]:
+        rng = np.random.default_rng([recipe.seed, step])
+        rows = rng.choice(len(training), recipe.batch, p=chances)  # every class is drawn equally often
+        return np.stack([augmented(training.examples[row].rgb, recipe.stain_jitter, rng) for row in rows]), labels[rows]
+
+    while run.epochs < recipe.epochs and run.epochs_since_best < recipe.patience:
+        torch.manual_seed(recipe.seed + run.epochs)
+        network.train(recipe.from_scratch)  # pretrained statistics are better than those of a few small batches
+        these, losses = range(run.epochs * steps, (run.epochs + 1) * steps), []
+        with run_ahead(batch, these, None if device == "cuda" else 1) as batches:
+            for step, future in zip(these, batches, strict=True):
+                run.optimiser.param_groups[0]["lr"] = peak * min((step + 1) / (0.1 * total + 1), 1 - step / total)
+                rgb, targets = future.result()
+                with mixed_precision(device, dtype):
+                    logits, _ = network(as_input(rgb, network.backbone.preprocessing, device))
+                    loss = cross_entropy(logits, torch.from_numpy(targets).to(device), label_smoothing=_SMOOTHING)
+                run.optimiser.zero_grad()
+                loss.backward()
+                nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                run.optimiser.step()
+                losses.append(loss.detach())
+                progress(step + 1, total)
+        if recipe.from_scratch:
+            _settle_statistics(network, lambda index: batch(total + index)[0], min(steps, max(3, steps // 10)))
+        held = _outputs(network, (example.rgb for example in validation.examples)).logits
+        run.history.append(_measured("all", float(torch.stack(losses).mean()), held, validation))
+        if not run.epochs_since_best:
+            run.keep_as_best()
+        run.save()
+
+
+def _settle_statistics(network: TileNetwork, batch: Callable[[int], Array], count: int) -> None:
+    """Measure batch normalisation's statistics afresh: in a short run, its running means lag far behind the weights."""
+    device = best_device()
+    batches = (as_input(batch(index), network.backbone.preprocessing, device) for index in range(count))
+    torch.optim.swa_utils.update_bn(batches, network)
+
+
+def _measured(stage: str, loss: float, logits: Array, validation: TileSet) -> Epoch:
+    if not (math.isfinite(loss) and np.isfinite(logits).all()):
+        raise RegkitError("training diverged", "Lower learning_rate in a recipe")
+    return Epoch(stage, loss, balanced_loss(logits, validation.labels), balanced_accuracy(logits, validation.labels))
+
+
+def _copied(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}

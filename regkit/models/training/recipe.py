@@ -1,0 +1,65 @@
+"""The settings of `regkit train tiles`, as a `recipe.toml` gives them. docs/train-tiles.md describes each."""
+
+import math
+from dataclasses import dataclass, field
+
+from regkit.core.errors import RegkitError
+
+PAPER_TILE_UM = 516.0
+USUAL_TILE_PX = 224
+
+_RANGES = {
+    "tile_px": (32, 2048),
+    "tile_um": (8, 20_000),
+    "stages": (1, 4),
+    "epochs": (1, 10_000),
+    "patience": (1, 10_000),
+    "batch": (2, 4096),
+    "learning_rate": (1e-7, 1),
+    "stain_jitter": (0, 0.5),
+    "validation": (0.05, 0.5),
+    "max_tiles": (1, 100_000),
+    "seed": (0, 2**32),
+}
+_BY_DEFAULT = ("tile_px", "tile_um", "learning_rate")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A size or a learning rate of 0, an empty name and an empty list are left to the default."""
+
+    backbone: str = "resnet18"
+    weights: str = "pretrained"
+    finetune: bool = False
+    stages: int = 4
+    tile_px: int = 0
+    tile_um: float = 0.0
+    classes: list = field(default_factory=list)
+    lesion_classes: list = field(default_factory=list)
+    positive_class: str = ""
+    marker: str = ""
+    rest: str = ""
+    max_tiles: int = 400
+    split: str = "patients"
+    patient_pattern: str = ""
+    validation: float = 0.2
+    epochs: int = 20
+    patience: int = 5
+    batch: int = 32
+    learning_rate: float = 0.0
+    stain_jitter: float = 0.1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if not (math.isfinite(value) and low <= value <= high) and (value or name not in _BY_DEFAULT):
+                raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:g}")
+        if self.split not in ("patients", "tiles"):
+            raise RegkitError(f"split is {self.split!r}", 'Give "patients" or "tiles"')
+        if not all(isinstance(name, str) for name in (*self.classes, *self.lesion_classes)):
+            raise RegkitError("classes and lesion_classes hold something that is no name", "Put each in quotes")
+
+    @property
+    def from_scratch(self) -> bool:
+        return self.weights == "random"

@@ -1,0 +1,44 @@
+"""Training curves and ROC curves, as PNG bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from regkit.analysis.roc import area_under_curve, roc_curve
+from regkit.core.arrays import Array
+from regkit.report.charts import as_png, new_chart
+
+
+def training_chart(history: Sequence[Mapping[str, Any]]) -> bytes:
+    """Loss and accuracy from round to round. The rounds that fitted only the head are shaded."""
+    figure, (losses, accuracy) = new_chart(2)
+    rounds, heads = np.arange(len(history)) + 1, sum(each["stage"] == "head" for each in history)
+    kept = int(np.argmin([each["validation_loss"] for each in history]))
+    losses.plot(rounds, [each["training_loss"] for each in history], ".-", color="grey", label="training")
+    for panel, key, name in ((losses, "validation_loss", "Loss"), (accuracy, "validation_accuracy", "Accuracy")):
+        panel.plot(rounds, [each[key] for each in history], ".-", label="validation")
+        panel.plot(kept + 1, history[kept][key], "o", color="black", fillstyle="none", markersize=11)
+        if heads:
+            panel.axvspan(0.5, heads + 0.5, color="0.94", label="head only")
+        panel.set(xlabel="Round of the head, then epoch" if heads else "Epoch", ylabel=f"{name}, classes balanced")
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    losses.legend(frameon=False)
+    return as_png(figure)
+
+
+def roc_chart(scores: Array, positive: Array, cutoff: float) -> bytes:
+    """The ROC curve with a cut-off marked on it, beside the cases' scores in percent."""
+    figure, (curve, cases) = new_chart(2)
+    _, false, true = roc_curve(scores, positive)
+    called = scores >= cutoff
+    curve.plot([0, 1], [0, 1], ":", color="silver")
+    curve.plot(false, true)
+    curve.plot(called[~positive].mean(), called[positive].mean(), "o", color="crimson")
+    curve.set(xlabel="1 - specificity", ylabel="Sensitivity", title=f"AUC {area_under_curve(scores, positive):.3f}")
+    cases.scatter(positive + np.random.default_rng(0).uniform(-0.15, 0.15, len(scores)), scores, s=16, alpha=0.7)
+    cases.axhline(cutoff, color="crimson")
+    cases.set_xticks([0, 1], ["negative", "positive (stained)"])
+    cases.set(xlim=(-0.5, 1.5), xlabel="Truth", ylabel="Score, %", title=f"Cut-off {cutoff:g}%")
+    return as_png(figure)

@@ -1,0 +1,178 @@
+"""From a lab's labelled tiles or annotated slides to a model that `classify` and `quantify --model` load."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from regkit.core.errors import RegkitError
+from regkit.core.extras import optional_imports
+from regkit.core.files import StrPath, check_folder, write_result
+from regkit.core.progress import Progress, no_progress
+from regkit.models.classifier import INT8_NAME, REFERENCES_NAME, TORCH_NAME, load_classifier
+from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, UNKNOWN_MPP, ModelCard
+from regkit.models.inference import run_on_images
+from regkit.models.recipes import read_recipe
+from regkit.models.training.examples import TileSet, split
+from regkit.models.training.recipe import Recipe
+from regkit.slides.slide import check_mpp
+from regkit.workflows.train_nuclei import METRICS_NAME, TrainedModel
+from regkit.workflows.train_tiles_data import ClassNames, read_tiles
+from regkit.workflows.train_tiles_report import figures, write_report
+
+CHECKPOINT_NAME = "unfinished.safetensors"
+REPORT_NAME = "report.html"
+
+_WEIGHTS_NAME = "weights.onnx"
+_FILES = (CARD_NAME, METRICS_NAME, REPORT_NAME, _WEIGHTS_NAME, INT8_NAME, TORCH_NAME, REFERENCES_NAME, CHECKPOINT_NAME)
+_LESION = re.compile(r"lesion|tumou?r|cancer|metasta|malignant|(?:carcin|gli|blast|cyt|meningi|schwann|ependym)oma")
+_NOT_LESION = re.compile(r"\b(?:no|non|not|peri|free|normal|benign|adjacent)\b|^(?:non|peri)|stroma|necro")
+_STAINED = re.compile(r"(?<![a-z])(?:positive|pos|retained|preserved|stained|mutated|mutant)$|\+$")
+
+
+def train_tiles(
+    data: StrPath,
+    output_dir: StrPath,
+    *,
+    recipe: Recipe | StrPath | None = None,
+    mpp: float | None = None,
+    rename: Mapping[str, str] | None = None,
+    test: StrPath | None = None,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> TrainedModel:
+    """Train a tile classifier. An interrupted fine-tuning goes on when it is called again.
+
+    Args:
+        data: Class folders, a folder of slides beside their annotation files, or a sheet of slides.
+        recipe: A `recipe.toml`. Any of its `settings`, such as backbone="vgg19", can also be given here.
+        mpp: The images' pixel size, if they state none or a wrong one.
+        rename: Other names for classes, such as {"Tumor": "glioma"}; "" leaves a class out.
+        test: Like `data`, measured once at the end.
+    """
+    plan = _plan(recipe, settings)
+    folder, rename = Path(output_dir), rename or {}
+    if mpp is not None:
+        check_mpp(mpp)
+    check_folder(folder, _FILES, [data, test, plan.weights])
+    if Path(data).is_dir() and folder.resolve().parent == Path(data).resolve():
+        raise RegkitError("would be taken for a class of the training data", "Choose a folder outside it", folder)
+    tiles = read_tiles(data, plan, mpp=mpp, rename=rename, progress=progress)
+    training, validation = split(tiles, plan.validation, plan.seed, by_patient=plan.split == "patients", source=data)
+    tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)
+    roles = _roles(tiles.classes, plan, data)
+
+    with optional_imports("training"):
+        import torch
+
+        from regkit.models.backbones import Backbone
+        from regkit.models.tile_network import TileNetwork
+        from regkit.models.training.export import export, to_onnx
+        from regkit.models.training.fitting import fit
+
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(plan.seed)
+        network = TileNetwork(Backbone(plan.backbone, plan.weights, tiles.tile_px, plan.stages), len(tiles.classes))
+        if not plan.backbone.startswith(("resnet", "vgg")):
+            to_onnx(network, plan.backbone)  # if that fails, better now than after the training
+        history = fit(network, training, validation, plan, folder / CHECKPOINT_NAME, progress)
+    start = plan.weights if plan.weights in ("pretrained", "random") else "a file's"
+    card = ModelCard(
+        TILE_CLASSIFIER,
+        tiles.classes,
+        mpp=tiles.mpp or UNKNOWN_MPP,
+        tile_px=tiles.tile_px,
+        weights=_WEIGHTS_NAME,
+        trained_on=f"{_described(training)}, from {start} weights",
+        preprocessing=asdict(network.backbone.preprocessing),
+        # No paths or patterns, which can identify patients: models get shared.
+        settings={"output": "logits", **roles, "backbone": plan.backbone, "stages": plan.stages}
+        | {"recipe": asdict(replace(plan, weights=start, patient_pattern=""))},
+    )
+    model, logits = export(network, card, training, validation, folder)
+    (folder / CHECKPOINT_NAME).unlink(missing_ok=True)
+
+    by_patient = plan.split == "patients" and all(example.patient for example in tiles.examples)
+    metrics: dict[str, Any] = {
+        "measured_on": f"{_described(validation)} that were set aside",
+        "split": "patients" if by_patient else "tiles",
+        "classes": tiles.classes,
+        "training_tiles": training.counts.tolist(),
+        "validation": figures(logits, validation),
+        "history": [asdict(epoch) for epoch in history],
+    }
+    if tested:
+        network_for_test = load_classifier(folder).network(exact=True)
+        metrics["test"] = figures(run_on_images(network_for_test, (e.rgb for e in tested.examples)).logits, tested)
+    metrics["notes"] = _cautions(metrics, validation, tiles, tested)
+    write_result(folder / METRICS_NAME, metrics, format_version=1)
+    write_report(folder / REPORT_NAME, model.card, metrics)
+    return TrainedModel(model, metrics | {"notes": [*tiles.notes, *metrics["notes"]]})
+
+
+def _plan(recipe: Recipe | StrPath | None, settings: Mapping[str, Any]) -> Recipe:
+    if unknown := settings.keys() - Recipe.__annotations__:
+        raise RegkitError(f"there is no setting {min(unknown)!r}", f"Use {', '.join(Recipe.__annotations__)}")
+    if recipe is not None and not isinstance(recipe, Recipe):
+        recipe = read_recipe(recipe, {TILE_CLASSIFIER: Recipe})
+    return replace(recipe or Recipe(), **settings)
+
+
+def _read_test(
+    test: StrPath, like: TileSet, plan: Recipe, mpp: float | None, rename: Mapping[str, str], progress: Progress
+) -> TileSet:
+    plan = replace(plan, classes=list(like.classes), tile_px=like.tile_px, tile_um=(like.mpp or 0) * like.tile_px)
+    tiles = read_tiles(test, plan, mpp=mpp, rename=rename, progress=progress, for_training=False)
+    if strangers := set(tiles.classes) - set(like.classes):
+        raise RegkitError(f"its class {min(strangers)!r} is not in the training data", "Rename or remove it", test)
+    return replace(tiles, classes=like.classes)
+
+
+def _roles(classes: Sequence[str], plan: Recipe, data: StrPath) -> dict[str, Any]:
+    """Which classes are lesion, and which of two is stained: as the recipe says, or else as their names do."""
+    known = {ClassNames.key(name): name for name in (*plan.classes, *classes)}
+    for name in filter(None, (*plan.lesion_classes, plan.positive_class)):
+        if ClassNames.key(name) not in known:
+            raise RegkitError(f"has no class {name!r}", f"Name one of {', '.join(classes)}", data)
+    words = {name: name.casefold().replace("_", " ") for name in classes}
+    lesion = [known[ClassNames.key(name)] for name in plan.lesion_classes]
+    lesion = lesion or [name for name in classes if _LESION.search(words[name]) and not _NOT_LESION.search(words[name])]
+    if plan.positive_class:
+        stained = [known[ClassNames.key(plan.positive_class)]]
+        if len(classes) != 2 or stained[0] not in classes:
+            cause = f"a binary model needs {stained[0]!r} and one other class, and there are {', '.join(classes)}"
+            raise RegkitError(cause, "Rename, merge or leave out classes with --class OLD=NEW", data)
+    else:
+        stained = [name for name in classes if _STAINED.search(words[name]) and not _NOT_LESION.search(words[name])]
+    if plan.lesion_classes and not set(lesion) & set(classes):
+        fix = f"Name yours with --lesion, or rename one of {', '.join(classes)} with --class OLD=NEW"
+        raise RegkitError(f"has none of the lesion classes {', '.join(lesion)}", fix, data)
+    positive = stained[0] if len(classes) == 2 and len(stained) == 1 else ""
+    return {
+        "lesion_classes": [name for name in classes if name in lesion],
+        "positive_class": positive,
+        "marker": plan.marker,
+    }
+
+
+def _described(tiles: TileSet) -> str:
+    count = len(tiles.patients)
+    return f"{len(tiles):,} tiles" + (
+        f" of {count:,} patient{'s' * (count > 1)} or slide{'s' * (count > 1)}" * bool(count)
+    )
+
+
+def _cautions(metrics: Mapping[str, Any], validation: TileSet, tiles: TileSet, tested: TileSet | None) -> list[str]:
+    notes = []
+    if metrics["split"] == "tiles":
+        notes.append("Tiles were split at random, not by patient, so a new patient's will be classified less well.")
+    if unchecked := [name for name, count in zip(tiles.classes, validation.counts, strict=True) if not count]:
+        notes.append(f"Not validated, for want of a second patient: {', '.join(unchecked)}.")
+    if metrics["validation"]["balanced_accuracy"] < 0.5 + 0.5 / len(tiles.classes):
+        notes.append("The model has learnt little. Check the labels, add tiles, or fine-tune for longer.")
+    if tested and tested.patients & tiles.patients:
+        notes.append("Some test patients are also in the training data.")
+    if tiles.mpp is None:
+        notes.append("The tiles have no pixel size (--mpp), so `regkit classify` will need --target-mpp for a slide.")
+    return notes
