@@ -28,7 +28,7 @@ _FARTHEST_TWIN_PX = 16
 class UNetDetector:
     """See `Detector`."""
 
-    margin_px = 32
+    margin_px = 48  # with 32, one nucleus in 500 depends on where the tiles end
 
     def __init__(self, model: ModelFolder) -> None:
         self.model = model

@@ -45,7 +45,7 @@ def test_a_simulated_section_reads_close_to_its_truth(tmp_path, section, rgb):
 
 def test_tile_size_and_threads_do_not_change_the_count(tmp_path, rgb):
     usual, small = counted(tmp_path, rgb), counted(tmp_path, rgb, tile_px=100, workers=3)
-    assert match_centers(usual.centers_xy, small.centers_xy, 0.5, within_um=0.5).f1 > 0.995
+    assert match_centers(usual.centers_xy, small.centers_xy, 0.5, within_um=0.5).f1 == 1
 
 
 @pytest.mark.parametrize("mpp", [0.25, 0.34, 0.46, 0.9])
