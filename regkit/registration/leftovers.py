@@ -23,7 +23,7 @@ def with_leftovers(pieces: list[Fit], free: Region) -> list[Fit]:
     owners, attached = _owners(whole, cores), whole.covered_by(whole.part(cores > 0))
     grown = []
     for number, piece in enumerate(pieces, 1):
-        near = whole.part(owners == number)
+        near = whole.part(whole.pixels & (owners == number))
         region, moving = near & attached, (free & target.covered_by(piece.moving)) | piece.moving
         for part in (near - attached).parts(whole.section.least_piece_area):
             under = free.covered_by(free.lands_on(part, piece.warp.inverse), 0.5)

@@ -83,7 +83,9 @@ def _compared(ours: Raster, fixed: Section, moving: Section, mapping: Mapping, s
     pieces = mapping.fixed.piece_at(centers)
     mapped = mapping.to_moving(centers, pieces)
     # Far from its own tissue, a piece's warp reaches the other pieces; they are drawn only where they belong.
-    own = (mapping.moving.piece_at(mapped) == pieces).reshape(nodes.pixels.shape)
+    owners = pieces.reshape(nodes.pixels.shape)
+    seams = cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
+    own = (mapping.moving.piece_at(mapped) == pieces).reshape(owners.shape) & ~seams
     shown = np.repeat(np.repeat(grow(own, -1), 2, axis=0), 2, axis=1)[:height, :width].astype(np.uint8)
 
     def carried(source: Raster) -> Array:
