@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on."""
+    """The cores that this process may run on, or its share of them if REGKIT_THREADS gives one."""
+    if (share := os.environ.get("REGKIT_THREADS", "")).isdecimal() and int(share):
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -1,9 +1,10 @@
-"""Tables as people save them: comma, semicolon or tab, decimal point or comma, titles and empty rows."""
+"""Tables as people save them: comma, semicolon, tab or xlsx, decimal point or comma, titles and empty rows."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice
@@ -15,6 +16,7 @@ import orjson
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, atomic_path, require_file
+from regkit.core.workbooks import worksheets_as_csv
 
 Spellings = Mapping[str, Sequence[str]]
 """Column names, each with the other ways to write it. Case, spaces and punctuation never count."""
@@ -53,9 +55,9 @@ class Table:
     def numbers(self, name: str) -> Array:
         """One column as floats; NaN where a cell is empty or says NA."""
         cells, mark = self.text(name), self.decimal_mark
-        values = np.array([_number(cell, mark) for cell in cells], dtype=np.float64)
+        values = np.array([parse_number(cell, mark) for cell in cells], dtype=np.float64)
         for row in np.flatnonzero(~np.isfinite(values)).tolist():
-            if cells[row].lower() not in _MISSING:
+            if not is_missing(cells[row]):
                 cause = f"line {self.lines[row]}: {name} is {cells[row][:40]!r}, which is not a number like 12{mark}5"
                 raise RegkitError(cause, "Correct the cell or remove the row", self.path)
         return values
@@ -80,7 +82,7 @@ def read_table(path: StrPath, required: Spellings, optional: Spellings | None = 
     """Read a table whose header is the first row that names all the `required` columns."""
     path = require_file(path)
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = _text_of(path, required)
         delimiter, skip = _find_header(text, required, path)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
         header = next(islice(reader, skip, None))
@@ -140,6 +142,28 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty or says NA."""
+    return cell.strip().lower() in _MISSING
+
+
+def _text_of(path: Path, required: Spellings) -> str:
+    """The file's text. Of a workbook, that of the one worksheet that has the header."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise RegkitError(f"{path.suffix} spreadsheets cannot be read", "Save it as .xlsx or CSV UTF-8", path)
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return path.read_bytes().decode("utf-8-sig")
+    sheets, fitting = worksheets_as_csv(path), []
+    for name, text in sheets.items():
+        with suppress(RegkitError):
+            _find_header(text, required, path)
+            fitting.append(name)
+    if len(fitting) > 1:
+        cause = f"the worksheets {' and '.join(map(repr, fitting))} could each be the table"
+        raise RegkitError(cause, "Hide or remove all but one", path)
+    return sheets[fitting[0]] if fitting else next(iter(sheets.values()), "")
+
+
 def _find_header(text: str, required: Spellings, path: Path) -> tuple[str, int]:
     """The delimiter, and the number of rows above the header."""
     top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
@@ -166,7 +190,8 @@ def _matches(header: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:
     return found
 
 
-def _number(cell: str, mark: str) -> float:
+def parse_number(cell: str, mark: str) -> float:
+    """A cell's value with this decimal mark; NaN if it is no number."""
     cell = cell.replace("\u2212", "-")
     try:
         if mark == "." and cell.replace(".", "", 1).isdecimal():

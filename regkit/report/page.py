@@ -3,7 +3,9 @@
 import base64
 import html
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote
 
 import cv2
@@ -71,23 +73,32 @@ def link(text: str, relative_path: str) -> Html:
 
 
 def picture(image: Array | bytes, caption: str) -> Html:
-    """An RGB photograph, which is stored as JPEG, or the bytes of a PNG such as a chart."""
+    """An RGB photograph, which is stored as JPEG, or the bytes of a PNG or JPEG file."""
     if isinstance(image, bytes):
-        kind, data = "png", image
+        kind, data = "png" if image.startswith(b"\x89PNG") else "jpeg", image
     else:
-        kind, data = "jpeg", cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+        kind, data = "jpeg", as_jpeg(image)
     tag = f'<img alt="{html.escape(caption)}" src="data:image/{kind};base64,{base64.b64encode(data).decode()}">'
     return _element("figure", [Html(tag), _element("figcaption", [caption])])
 
 
+def as_jpeg(rgb: Array) -> bytes:
+    """A picture as pages store it."""
+    return cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+
 def write_page(path: StrPath, title: str, blocks: Iterable[Html]) -> None:
-    """Write one file that runs no script and loads nothing."""
+    """Write one file that runs no script and loads nothing. A page that has not changed is left as it is."""
     meta = f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
     head = _element("head", [Html(meta), _element("title", [title]), Html(f"<style>{_STYLE}</style>")])
     footer = _element("footer", [f"Made by regkit {__version__}. For research, not diagnosis."])
     body = _element("body", [_element("h1", [title]), *blocks, footer])
     page = _element("html", [head, body], ' lang="en"')
-    write_bytes(path, f"<!DOCTYPE html>\n{page.markup}\n".encode(errors="replace"))
+    data = f"<!DOCTYPE html>\n{page.markup}\n".encode(errors="replace")
+    with suppress(OSError):
+        if Path(path).read_bytes() == data:
+            return
+    write_bytes(path, data)
 
 
 def _element(tag: str, parts: Iterable[Content], attributes: str = "") -> Html:
