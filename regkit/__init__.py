@@ -20,15 +20,33 @@ if TYPE_CHECKING:
     from regkit.registration.warping import WarpedSlide as WarpedSlide
     from regkit.registration.warping import tile_pairs as tile_pairs
     from regkit.registration.warping import warp as warp
+    from regkit.slides.cohort import read_cohort as read_cohort
     from regkit.slides.slide import Slide as Slide
     from regkit.stains.markers import Marker as Marker
+    from regkit.workflows.batch import Runner as Runner
+    from regkit.workflows.batch_commands import batch_align as batch_align
+    from regkit.workflows.batch_commands import batch_classify as batch_classify
+    from regkit.workflows.batch_commands import batch_quantify as batch_quantify
+    from regkit.workflows.calibrate import calibrate as calibrate
     from regkit.workflows.classify import classify as classify
+    from regkit.workflows.cluster import cluster as cluster
+    from regkit.workflows.correlate import correlate as correlate
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
+    from regkit.workflows.subclassify import subclassify as subclassify
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
     from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
+    from regkit.workflows.train_tiles import train_tiles as train_tiles
 
 _HOMES = {
+    "subclassify": "workflows.subclassify",
+    "correlate": "workflows.correlate",
+    "cluster": "workflows.cluster",
+    "batch_align": "workflows.batch_commands",
+    "batch_classify": "workflows.batch_commands",
+    "batch_quantify": "workflows.batch_commands",
+    "Runner": "workflows.batch",
+    "read_cohort": "slides.cohort",
     "Alignment": "registration.alignment",
     "Slide": "slides.slide",
     "align": "registration.case",
@@ -42,7 +60,9 @@ _HOMES = {
     "quantify": "workflows.quantify",
     "rescore": "workflows.quantify",
     "Marker": "stains.markers",
+    "calibrate": "workflows.calibrate",
     "classify": "workflows.classify",
+    "train_tiles": "workflows.train_tiles",
     "load_classifier": "models.classifier",
     "load_encoder": "models.encoders",
     "tile_features": "models.encoders",

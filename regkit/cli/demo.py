@@ -13,16 +13,18 @@ from regkit.cli.quantify import print_scores
 def demo(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="A new folder.")] = Path("regkit-demo"),
 ) -> None:
-    """Simulate a glioma case as SVS files, align it, carry the lesion across and score the stains."""
+    """Simulate three gliomas as SVS files, align them, score the stains inside the lesion and subtype them."""
     from regkit.workflows.demo import run_demo
 
-    print(f"Simulating three serial sections of a glioma in {output}", flush=True)
+    print(f"Simulating serial sections of three gliomas in {output}", flush=True)
     with progress_bar("Demo") as progress:
         result = run_demo(output, progress=progress)
-    for aligned, error_um in zip(result.alignments, result.true_errors_um, strict=True):
-        print_alignment(aligned)
-        print(f"  Simulated truth: the median error is {error_um:.1f} µm")
-    for scores in result.scores:
-        print_scores(scores)
-    print(f"Simulated truth: Ki-67 in the lesion is {result.true_ki67_percent:.1f}%")
-    print(f"Look at {result.alignments[0].overlay} first. The slides and the .geojson files open in QuPath.")
+    print("\nThe first case's Ki-67, aligned to its H&E and counted inside the lesion that was drawn there:")
+    print_alignment(result.aligned)
+    print(f"  Simulated truth: the median error is {result.true_error_um:.1f} µm")
+    print_scores(result.ki67)
+    print(f"  Simulated truth: Ki-67 in the lesion is {result.true_ki67_percent:.1f}%")
+    print(f"\nThe cohort, as `regkit subclassify {result.sheet} -o {output}` runs it:")
+    for row in result.cohort.rows:
+        print(f"  {row['case']}: {row['subtype'] or row['reason']} (simulated truth: {row['truth']})")
+    print(f"\nOpen {result.cohort.report} in a browser. The slides and the .geojson files open in QuPath.")

@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from regkit.cli import align, classify, demo, info, quantify, train_nuclei, transfer, warp
+from regkit.cli import (
+    align,
+    batch,
+    calibrate,
+    classify,
+    demo,
+    info,
+    quantify,
+    studies,
+    train_nuclei,
+    train_tiles,
+    transfer,
+    warp,
+)
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
@@ -20,11 +33,20 @@ app.command()(transfer.transfer)
 app.command()(warp.warp)
 train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)
 train.command()(train_nuclei.nuclei)
+train.command()(train_tiles.tiles)
 app.add_typer(train, name="train")
 app.command()(quantify.quantify)
 app.command()(quantify.rescore)
 app.command()(quantify.markers)
 app.command()(classify.classify)
+app.command()(calibrate.calibrate)
+app.command()(batch.subclassify)
+app.command(cls=studies.WithMarkers)(studies.correlate)
+app.command(cls=studies.WithMarkers)(studies.cluster)
+batches = typer.Typer(help="Run a command on every case of a sheet.", no_args_is_help=True, rich_markup_mode=None)
+for command in (batch.align, batch.quantify, batch.classify):
+    batches.command()(command)
+app.add_typer(batches, name="batch")
 
 
 def _print_version(asked: bool) -> None:

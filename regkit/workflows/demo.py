@@ -1,6 +1,6 @@
-"""A simulated glioma case, taken through alignment, transfer and counting, beside its known truth."""
+"""A simulated cohort of gliomas, taken from slides to its report, beside the known truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,55 +9,56 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, write_bytes
 from regkit.core.progress import Progress, no_progress
 from regkit.registration.transfer import transfer
-from regkit.simulate import HE, IDH1_MUTANT, KI67, Block, Section
-from regkit.slides.annotations.files import write_annotations
-from regkit.slides.annotations.model import Annotations
+from regkit.simulate import KI67, Block
+from regkit.simulate.cohort import SimulatedCase, glioma_case, write_cohort
 from regkit.workflows.align import AlignedFiles, align_to_folder
 from regkit.workflows.quantify import quantify
 from regkit.workflows.quantify_result import Quantification
+from regkit.workflows.subclassify import subclassify
+from regkit.workflows.subclassify_result import Subclassification
 
 _NOTE = "SIMULATED.txt"
-_STEPS = 7
+_STEPS = 100
 
 
 @dataclass(frozen=True)
 class Demo:
-    """What regkit found, and what the simulator knows."""
+    """What regkit found and what the simulator knows: step by step for one Ki-67 slide, then for the cohort."""
 
-    alignments: list[AlignedFiles]
-    true_errors_um: list[float]
-    scores: list[Quantification]
+    aligned: AlignedFiles
+    true_error_um: float
+    ki67: Quantification
     true_ki67_percent: float
+    sheet: Path
+    cohort: Subclassification
 
 
 def run_demo(output_dir: StrPath, *, progress: Progress = no_progress) -> Demo:
-    """Write an H&E, a Ki-67 and an IDH1 slide with a lesion outline into `output_dir`, and analyse them."""
-    folder = Path(output_dir)
+    """Write three cases with their lesion outlines and a cohort sheet into `output_dir`, and analyse them."""
+    folder, cases = Path(output_dir), _cases()
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _NOTE).exists():
         raise RegkitError("holds other files, which the demo could overwrite", "Give a new folder with -o", folder)
     write_bytes(folder / _NOTE, b"`regkit demo` simulated these slides, and replaces them when it runs again.\n")
-    block = Block(seed=1, size_um=2500)
-    he = Section(block, HE, mpp=0.5)
-    stained = {
-        "Ki67": Section(block, KI67, depth_um=4, mpp=0.5, rotation_deg=140, warp_um=25),
-        "IDH1-R132H": Section(block, IDH1_MUTANT, depth_um=8, mpp=0.5, rotation_deg=-35, mirror=True, warp_um=25),
-    }
-    paths = []
-    for name, section in {"HE": he, **stained}.items():
-        paths.append(section.write(folder / f"{name}.svs"))
-        progress(len(paths), _STEPS)
-    lesion = folder / "HE.lesion.geojson"
-    write_annotations(lesion, Annotations.of([he.lesion_outline()], [{"objectType": "annotation", "name": "Lesion"}]))
+    sheet = write_cohort(cases, folder, progress=lambda done, total: progress(45 * done // total, _STEPS))
 
-    alignments = align_to_folder(paths[0], paths[1:], folder)
-    progress(_STEPS - len(stained), _STEPS)
-    errors, scores = [], []
-    for (name, section), aligned in zip(stained.items(), alignments, strict=True):
-        alignment = aligned.alignment
-        ours, theirs = he.landmarks(section)
-        errors.append(float(np.median(np.hypot(*(alignment.to_moving(ours) - theirs).T))) * section.mpp)
-        transfer(alignment, lesion, folder / f"{name}.lesion.geojson")
-        scores.append(quantify(alignment.moving.path, name, folder / name, regions=lesion, alignment=aligned.path))
-        progress(_STEPS - len(stained) + len(scores), _STEPS)
-    ki67 = stained["Ki67"]
-    return Demo(alignments, errors, scores, ki67.nuclei(ki67.lesion_outline()).percent_positive)
+    slides, he, ki67 = folder / "slides" / cases[0].name, cases[0].sections["HE"], cases[0].sections[KI67.name]
+    lesion = slides / "HE.lesion.geojson"
+    (aligned,) = align_to_folder(slides / "HE.svs", [slides / "Ki-67.svs"], folder)
+    ours, theirs = he.landmarks(ki67)
+    error_um = float(np.median(np.hypot(*(aligned.alignment.to_moving(ours) - theirs).T))) * ki67.mpp
+    transfer(aligned.alignment, lesion, folder / "Ki-67.lesion.geojson")
+    scores = quantify(slides / "Ki-67.svs", KI67.name, folder / "Ki-67", regions=lesion, alignment=aligned.path)
+
+    cohort = subclassify(sheet, folder, progress=lambda done, total: progress(55 + 45 * done // total, _STEPS))
+    return Demo(aligned, error_um, scores, ki67.nuclei(ki67.lesion_outline()).percent_positive, sheet, cohort)
+
+
+def _cases() -> list[SimulatedCase]:
+    """Scored over all tissue, the second would pass for ATRX retained, and the third would take its control along."""
+    wildtype = glioma_case("case-3", "IDH-wildtype", Block(3, 1600, lesion=0.6, necrosis=0.2), control=True)
+    history = {"diagnosis": "glioblastoma", "age": 67, "location": "temporal lobe", "prior_glioma": "no"}
+    return [
+        glioma_case("case-1", "oligodendroglioma", Block(1, 2500), extra=[KI67]),
+        glioma_case("case-2", "astrocytoma, IDH-mutant", Block(2, 2000, lesion=0.09)),
+        replace(wildtype, clinical={**wildtype.clinical, **history}),
+    ]

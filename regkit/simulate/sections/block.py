@@ -13,6 +13,7 @@ from regkit.simulate.sections.noise import smooth_noise
 
 SIZES_UM = (300.0, 50_000.0)
 MAX_FRAGMENTS = 50
+PATCHES_UM = (250.0, 600.0)
 
 EDGE, SOLID, LESION, NECROSIS, DENSITY, MATRIX, WALL, PATCHES = range(8)
 """Channels of an anatomy. The first four are signed, positive inside: the outline and the tissue without its lumens
@@ -110,7 +111,7 @@ class Block:
         density = enlarged(density) * cv2.exp(0.28 * fine(13, 25, 90)) * (1 - wall) + 2500 * wall
         density *= enlarged(1 - dead)
         matrix = enlarged(matrix + 0.15 * dead) * cv2.exp(0.13 * grain)
-        patches = enlarged(slow(14, 250, 600))
+        patches = enlarged(slow(14, *PATCHES_UM))
         channels = [edge, solid, enlarged(lesion), enlarged(necrosis), density, matrix, wall, patches]
         return Raster(cv2.merge(channels), (corner, corner), step)
 

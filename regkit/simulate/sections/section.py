@@ -18,9 +18,10 @@ from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.core.transforms import Warp
 from regkit.simulate.sections import mounting
-from regkit.simulate.sections.block import EDGE, LESION, Block, push_apart
+from regkit.simulate.sections.block import EDGE, LESION, NECROSIS, PATCHES, PATCHES_UM, Block, push_apart
 from regkit.simulate.sections.cells import cells_in
 from regkit.simulate.sections.mounting import CONTROL, Piece, rotation, translation
+from regkit.simulate.sections.noise import smooth_noise
 from regkit.simulate.sections.painting import Painting
 from regkit.simulate.sections.staining import HE, Stain
 from regkit.slides.pyramid import Rgb, paint_array, write_pyramid
@@ -65,6 +66,8 @@ class Section:
         lost: Fragments that came off the slide.
         copies: How many levels of the tissue lie side by side.
         control: Other tissue to the right of the specimen, stained like it; True takes an unrelated block.
+        control_stain: How the control stains, if not like the specimen: a positive control beside a negative tumour.
+        pattern_r: The correlation of a patchy stain's pattern with the block's own; the rest is this section's alone.
         pen: Whether a pen stroke runs round the tissue.
         seed: Varies the deformation and the nuclei, which also differ with the stain's name and the depth.
     """
@@ -84,6 +87,8 @@ class Section:
     lost: tuple[int, ...] = ()
     copies: int = 1
     control: Block | bool = False
+    control_stain: Stain | None = None
+    pattern_r: float = 1.0
     pen: bool = False
     seed: int = 0
 
@@ -91,6 +96,8 @@ class Section:
         if not set(self.lost) < set(range(self.block.fragments)):
             fix = f"Name some, not all, of 0 to {self.block.fragments - 1}"
             raise RegkitError(f"cannot lose the fragments {self.lost}", fix)
+        if not -1 <= self.pattern_r <= 1:
+            raise RegkitError(f"{self.pattern_r:g} is not a correlation", "Use a pattern_r of -1 to 1")
         plausible = PLAUSIBLE_MPP[0] <= self.mpp <= PLAUSIBLE_MPP[1] and 0.5 <= self.scale <= 2
         if not (plausible and 1 <= self.copies <= 8 and self.seed >= 0 and self.warp_um >= 0):
             fix = "Use an mpp of {:g} to {:g}, a scale of 0.5 to 2, 1 to 8 copies, and no negative seed or warp"
@@ -160,6 +167,11 @@ class Section:
         specimen = self.tissue.pixels & ~self.control_tissue.pixels
         return self._in_pixels(specimen & (self._anatomy[0].pixels[..., LESION] > 0))
 
+    @cached_property
+    def necrosis(self) -> Raster:
+        """Mask of the necrotic part of `lesion`."""
+        return self._in_pixels(self.lesion.pixels & (self._anatomy[0].pixels[..., NECROSIS] > 0))
+
     def lesion_outline(self) -> "MultiPolygon":
         """`lesion` as valid polygons in level-0 pixels, without specks."""
         import shapely
@@ -178,9 +190,12 @@ class Section:
 
         bounds = np.nan_to_num((0, 0, *self.size) if region is None else region.bounds) * self.mpp
         cells = cells_in(self._anatomy[0], self.stain, self._key, bounds[:2], bounds[2:])
-        centers = cells.centers_um / self.mpp
+        centers, positive = cells.centers_um / self.mpp, cells.positive
+        if self.control_stain:
+            stained = cells_in(self._anatomy[0], self.control_stain, self._key, bounds[:2], bounds[2:]).positive
+            positive = np.where(centers[:, 0] >= self._control_from_x, stained, positive)
         kept = slice(None) if region is None else shapely.contains_xy(region, centers)
-        return TrueNuclei(centers[kept], cells.positive[kept])
+        return TrueNuclei(centers[kept], positive[kept])
 
     @property
     def _key(self) -> tuple[int, ...]:
@@ -223,15 +238,36 @@ class Section:
 
     @cached_property
     def _anatomy(self) -> tuple[Raster, Raster]:
-        return mounting.mounted_anatomy(*self._layout, self.block.step_um)
+        anatomy, owners = mounting.mounted_anatomy(*self._layout, self.block.step_um)
+        if self.pattern_r != 1:
+            shared = anatomy.pixels[..., PATCHES]
+            own = smooth_noise((*self._key, 7), anatomy.size[::-1], anatomy.downsample, PATCHES_UM)
+            shared[:] = self.pattern_r * shared + math.sqrt(1 - self.pattern_r**2) * own
+        return anatomy, owners
 
     @cached_property
-    def _painting(self) -> Painting:
-        return Painting(self._anatomy[0], self.stain, self._key, self.pen)
+    def _control_from_x(self) -> int:
+        """The level-0 column in the glass between the specimen and the control."""
+        control = self.control_tissue.pixels
+        if not control.any():
+            return self.size[0]
+        last, first = (np.flatnonzero(mask.any(axis=0)) for mask in (self.tissue.pixels & ~control, control))
+        return round((last[-1] + 1 + first[0]) / 2 * self.tissue.downsample)
+
+    @cached_property
+    def _paintings(self) -> list[Painting]:
+        stains = filter(None, (self.stain, self.control_stain))
+        return [Painting(self._anatomy[0], stain, self._key, self.pen) for stain in stains]
 
     def _paint(self, box: Box) -> Array | Rgb:
         window = (np.multiply(box[:2], float(self.mpp)), (box.width, box.height), self.mpp)
-        return self._painting.white_rgb if self._painting.is_glass(*window) else self._painting.paint(*window)
+        specimen, control = self._paintings[0], self._paintings[-1]
+        split = self._control_from_x - box.x if self.control_stain else box.width
+        if specimen.is_glass(*window):
+            return specimen.white_rgb
+        if 0 < split < box.width:
+            return np.hstack([specimen.paint(*window)[:, :split], control.paint(*window)[:, split:]])
+        return (specimen if split > 0 else control).paint(*window)
 
     def _in_pixels(self, values: Array) -> Raster:
         return Raster(values, (0.0, 0.0), self.block.step_um / self.mpp)

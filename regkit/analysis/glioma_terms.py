@@ -1,0 +1,68 @@
+"""Reading a sheet's free text: what kind of tumour, where it lies, and which subtype is meant."""
+
+import re
+from typing import Literal
+
+ASTROCYTOMA = "consistent with astrocytoma, IDH-mutant"
+OLIGODENDROGLIOMA = "suggests oligodendroglioma"
+WILDTYPE = "presumed IDH-wildtype"
+SUBTYPES = (ASTROCYTOMA, OLIGODENDROGLIOMA, WILDTYPE)
+
+_GLIOMA = r"\bgliom|glioblastom|gliosar[ck]om|astro[cz][iy]tom|\bastro\b|\boligo(dendro|\b)|\b(gbm|[lh]gg|dmg|dipg)\b"
+_NOT_DIFFUSE = r"pilo(cytic|myxoid)|xantho|subependym|chordoid|angiocentric|circumscribed|optic|nasal"
+_UNSURE = (
+    r"\?|^\W*$|\b(vs|versus|or|r/o|rule out|exclude|possibl[ey]|query|suspected|suspicious|pending|unknown|uncertain|"
+    r"unclear|tbd|undetermined|no|not|non-?(glio|diagnos)\w*|negative for)\b|^(brain )?(tumou?r|lesion|mass|neoplasm)$"
+)
+_GLIOBLASTOMA = r"glioblastom|\bgbm\b"
+_MIDLINE = (
+    r"midline|thalam|brain.?stem|\bpons\b|pontine|medulla|midbrain|mesenceph|tect(al|um)|spin(al|e)|\bcord\b|cerebell|"
+    r"vermis|(third|fourth|3rd|4th) ventric|pineal|callos|basal gangli|sellar|butterfly"
+)
+_NOT_MIDLINE = r"\b(non|not|off)\W*midline"
+_HEMISPHERE = r"front|tempor|pariet|occipit|insul|hemispher|\blob(e|ar)\b"
+
+
+def kind_of(diagnosis: str) -> Literal["glioma", "other", "unsure"]:
+    """Only a diffuse glioma counts as "glioma": IDH1 and ATRX do not subtype the circumscribed ones."""
+    text = re.sub(r"(?i)not (otherwise specified|elsewhere classified)", "", _words(diagnosis))
+    if _says(_UNSURE, text):
+        return "unsure"
+    return "glioma" if _says(_GLIOMA, text) and not _says(_NOT_DIFFUSE, text) else "other"
+
+
+def is_glioblastoma(diagnosis: str) -> bool:
+    return _says(_GLIOBLASTOMA, diagnosis)
+
+
+def is_recurrence(diagnosis: str) -> bool:
+    """Whether the diagnosis itself tells of an earlier glioma."""
+    return _says(r"recurr|secondary|residual|progress|transform", diagnosis)
+
+
+def is_midline(location: str) -> bool | None:
+    """None if the words do not show."""
+    if _says(_MIDLINE, re.sub(_NOT_MIDLINE, "", _words(location), flags=re.I)):
+        return True
+    return False if _says(f"{_NOT_MIDLINE}|{_HEMISPHERE}", location) else None
+
+
+def subtype_named(text: str) -> str:
+    """The one of `SUBTYPES` that a truth label means; any other tumour's own name, in lower case."""
+    if _says(r"wild|\b(idh1?)?wt\b", text):
+        return WILDTYPE
+    if _says(r"\boligo(dendro|\b)", text):
+        return OLIGODENDROGLIOMA
+    if is_glioblastoma(text):
+        return ASTROCYTOMA if _says(r"mut", text) else WILDTYPE
+    if _says(r"\bastro", text) and not _says(_NOT_DIFFUSE, text):
+        return ASTROCYTOMA
+    return _words(text).casefold()
+
+
+def _words(text: str) -> str:
+    return " ".join(text.replace("_", " ").split())
+
+
+def _says(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, _words(text), re.I))

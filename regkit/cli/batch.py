@@ -1,0 +1,168 @@
+"""`regkit subclassify`, and `regkit batch align`, `quantify` and `classify`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from regkit.cli.options import UNSURE
+from regkit.cli.progress import progress_bar
+from regkit.cli.quantify import MarkerTable, Output
+
+if TYPE_CHECKING:
+    from regkit.workflows.batch import Row, Runner
+
+_ROWS_SHOWN = 40
+
+Sheet = Annotated[Path, typer.Argument(help="CSV, TSV or xlsx: case, stain, path; or case and a column a stain.")]
+SheetMpp = Annotated[float | None, typer.Option(metavar="UM", help="Pixel size of slides whose rows give none.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Cases at a time. Default: one a core, up to 4.")
+]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="For each case. Default: a share of the cores.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")]
+
+
+class Lesion(StrEnum):
+    AUTO = "auto"
+    TISSUE = "tissue"
+    DENSITY = "density"
+
+
+def subclassify(
+    sheet: Sheet,
+    output: Output,
+    he_model: Annotated[Path | None, typer.Option(metavar="DIR", help="Finds the lesion and names the tumour.")] = None,
+    idh1_model: Annotated[Path | None, typer.Option(metavar="DIR", help="A binary CNN for IDH1-R132H.")] = None,
+    atrx_model: Annotated[Path | None, typer.Option(metavar="DIR", help="A binary CNN for ATRX.")] = None,
+    lesion: Annotated[
+        Lesion, typer.Option(help="auto: the sheet's regions, or else the H&E model. The others are stand-ins.")
+    ] = Lesion.AUTO,
+    mpp: SheetMpp = None,
+    jobs: Jobs = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Subtype a cohort's gliomas from IDH1-R132H and ATRX inside the lesion."""
+    from regkit.workflows.subclassify import subclassify as run
+
+    with _runner(jobs, threads, scheduler) as runner:
+        result = run(
+            sheet,
+            output,
+            he_model=he_model,
+            idh1_model=idh1_model,
+            atrx_model=atrx_model,
+            lesion=lesion.value,
+            mpp=mpp,
+            **vars(runner),
+        )
+    print_subtypes(result.rows)
+    _finish(result.rows, f"{result.results} and {result.report}")
+
+
+def align(
+    sheet: Sheet,
+    output: Output,
+    mpp: SheetMpp = None,
+    jobs: Jobs = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Align each block's slides to its H&E."""
+    from regkit.workflows.batch_commands import batch_align
+
+    with _runner(jobs, threads, scheduler) as runner:
+        rows = batch_align(sheet, output, mpp=mpp, runner=runner)
+    _report(rows, output)
+
+
+def quantify(
+    sheet: Sheet,
+    output: Output,
+    marker: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one. Default: every IHC slide.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A detector or binary CNN for --marker.")] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="OD", help="DAB density that is positive.")] = None,
+    marker_table: MarkerTable = None,
+    mpp: SheetMpp = None,
+    jobs: Jobs = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score the IHC slides, also inside regions that were drawn on the H&E."""
+    from regkit.stains.markers import read_markers
+    from regkit.workflows.batch_commands import batch_quantify
+
+    own = read_markers(marker_table) if marker_table else []
+    with _runner(jobs, threads, scheduler) as runner:
+        rows = batch_quantify(
+            sheet, output, marker=marker, model=model, threshold=threshold, own_markers=own, mpp=mpp, runner=runner
+        )
+    _report(rows, output)
+
+
+def classify(
+    sheet: Sheet,
+    model: Annotated[Path, typer.Option(metavar="DIR", help="A tile classifier.")],
+    output: Output,
+    mpp: SheetMpp = None,
+    jobs: Jobs = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Classify the H&E slides, or those of the marker that the model names."""
+    from regkit.workflows.batch_commands import batch_classify
+
+    with _runner(jobs, threads, scheduler) as runner:
+        rows = batch_classify(sheet, output, model=model, mpp=mpp, runner=runner)
+    _report(rows, output)
+
+
+def print_subtypes(rows: Sequence["Row"]) -> None:
+    """The first cases' answers, and a reminder if their cut-offs are defaults."""
+    _print_some([f"{row['case']}: {row['subtype'] or '{status}. {reason}'.format(**row)}" for row in rows])
+    if any("uncalibrated" in f"{row['idh1_scorer']} {row['atrx_scorer']}" for row in rows):
+        print("The cut-offs are uncalibrated defaults; `regkit calibrate` fits your lab's own.")
+    for source in {row["lesion_source"] for row in rows if "stand-in" in (row["lesion_source"] or "")}:
+        print(f"The lesion is {source}.")
+
+
+@contextmanager
+def _runner(jobs: int | None, threads: int | None, scheduler: str | None) -> Iterator["Runner"]:
+    from regkit.workflows.batch import Runner
+
+    with progress_bar("Cases") as progress:
+        yield Runner(jobs, threads, scheduler, lambda line: print(_printable(line), flush=True), progress)
+
+
+def _report(rows: Sequence["Row"], output: Path) -> None:
+    unsure = [row for row in rows if row["status"] != "done"]
+    _print_some(
+        [f"{row['case']} {row.get('stain', '')}".strip() + ": {status}. {reason}".format(**row) for row in unsure]
+    )
+    _finish(rows, str(output / "results.csv"))
+
+
+def _print_some(lines: Sequence[str]) -> None:
+    for line in lines[:_ROWS_SHOWN]:
+        print(f"  {_printable(line)}")
+    if len(lines) > _ROWS_SHOWN:
+        print(f"  and {len(lines) - _ROWS_SHOWN:,} more in results.csv")
+
+
+def _finish(rows: Sequence["Row"], files: str) -> None:
+    counts = Counter(row["status"] for row in rows)
+    print(f"{', '.join(f'{count} {status}' for status, count in counts.most_common())}. Wrote {files}")
+    if counts["error"] == len(rows):
+        sys.exit(f"error: no case could be run. The first: {_printable(rows[0]['reason'])}")
+    if counts["done"] < len(rows):
+        raise typer.Exit(UNSURE)
+
+
+def _printable(line: str) -> str:
+    return "".join(filter(str.isprintable, line))
