@@ -41,6 +41,7 @@ from regkit.workflows.batch import he_of, marker_of, slide_names
 from regkit.workflows.classify import classify
 from regkit.workflows.lesion import all_tissue, areas_of, dense_tissue, drawn_lesion
 from regkit.workflows.quantify import quantify
+from regkit.workflows.quantify_files import write_quantification
 from regkit.workflows.quantify_pictures import fields_of, heatmap_of
 from regkit.workflows.quantify_result import Quantification
 
@@ -166,7 +167,9 @@ class _Bench:
         if carried:
             regions = _write_regions(folder / "carried_regions.geojson", carried, alignment.moving.bounds)
         model = self.methods.models.get(marker)
-        result = quantify(slide.path, marker, folder, regions=regions, model=model, mpp=slide.mpp)
+        result = quantify(slide.path, marker, regions=regions, model=model, mpp=slide.mpp)
+        if carried:  # stored with the lesion as its one region, which is the score that `calibrate` then takes
+            write_quantification(replace(result, regions=result.regions[:1], classes=result.regions[:1]), folder)
         self.measured.notes += [f"{slide.stain}: {remark}" for remark in result.remarks]
         shown, where = _lesion_alone(result), "the lesion" if result.regions else "all tissue"
         with Slide(slide.path, mpp=slide.mpp) as scan:
