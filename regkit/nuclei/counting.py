@@ -1,7 +1,7 @@
 """Every nucleus of a slide, found and measured a tile at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -24,6 +24,8 @@ COARSEST = 2.2
 
 _STEP_PX = 16  # tiles start and end on multiples of this, so that a strided network sees the same pixels in any tiling
 _MPP_TOLERANCE = 0.1
+_WEAK_SHARE, _LEAST_DAB = 0.25, 0.1  # of the way from the negatives' DAB to the positives', and in optical density
+_LEAST_CLEAR = 10
 _RINGS = np.array([0.4, 0.75], np.float32)  # where stain is sampled along each ray, clear of the blurred edge
 
 
@@ -123,18 +125,32 @@ def count_nuclei(
         scanned = Raster(np.ones((1, 1), bool), (x, y), max(width, height))
         grid = grid.trimmed(mask or scanned, _STEP_PX)
 
-        def count_tile(tile: Tile) -> Nuclei:
+        def count_tile(tile: Tile) -> tuple[Nuclei, Array]:
             if on_tile:
                 on_tile(tile)
             found = detector.detect(tile.raster.pixels)
             xy = found.centers_xy * grid.downsample + tile.raster.origin_xy
             keep = tile.owns(found.centers_xy) & (xy < (x + width, y + height)).all(axis=1)
             found = found.select(keep if mask is None else keep & mask.at(xy).astype(bool))
-            return measure_nuclei(found, tile.raster, mpp, white_rgb, outlines=outlines)
+            doubtful = np.zeros(len(found.labels), bool) if found.doubtful is None else found.doubtful
+            return measure_nuclei(found, tile.raster, mpp, white_rgb, outlines=outlines), doubtful
 
         stream = TileStream(slide, grid, workers=workers, progress=progress)
-        parts = list(stream.map(count_tile)) or [_no_nuclei(outlines)]
-    return NucleiCount(Nuclei.concatenate(parts), grid, stream.unreadable)
+        parts, doubts = zip(*(list(stream.map(count_tile)) or [(_no_nuclei(outlines), np.zeros(0, bool))]), strict=True)
+    return NucleiCount(with_weak_positives(Nuclei.concatenate(parts), np.concatenate(doubts)), grid, stream.unreadable)
+
+
+def with_weak_positives(nuclei: Nuclei, doubtful: Array) -> Nuclei:
+    """Settle the doubtful nuclei against the slide's own staining: a trace counts where the clear positives are pale.
+
+    A slide with hardly any clear positives gives no such yardstick, and keeps the detector's calls.
+    """
+    if nuclei.n_positive < max(_LEAST_CLEAR, 0.01 * len(nuclei)) or not doubtful.any():
+        return nuclei
+    strong, clear = np.median(nuclei.dab[nuclei.labels == POSITIVE]), (nuclei.labels == NEGATIVE) & ~doubtful
+    none = np.median(nuclei.dab[clear]) if np.count_nonzero(clear) >= _LEAST_CLEAR else 0.0
+    weak = doubtful & (nuclei.dab > none + max(_WEAK_SHARE * (strong - none), _LEAST_DAB))
+    return replace(nuclei, labels=np.where(weak, POSITIVE, nuclei.labels).astype(np.uint8))
 
 
 def measure_nuclei(found: Detections, rgb: Raster, mpp: float, white_rgb: ArrayLike, *, outlines: bool) -> Nuclei:

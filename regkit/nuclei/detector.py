@@ -34,16 +34,18 @@ class Detections:
         labels: (N,) indices into `CLASSES`.
         scores: (N,) confidence, 0 to 1.
         radii: (N, RAYS) distances from the centre to the outline; see `regkit.nuclei.outlines`.
+        doubtful: (N,) truth values: negatives that may be weak positives. None if the detector does not say.
     """
 
     centers_xy: Points
     labels: Array
     scores: Array
     radii: Array
+    doubtful: Array | None = None
 
     def select(self, which: Array) -> "Detections":
         """Some of them, by index or by a truth value each."""
-        return Detections(self.centers_xy[which], self.labels[which], self.scores[which], self.radii[which])
+        return Detections(**{name: column[which] for name, column in vars(self).items() if column is not None})
 
 
 class Detector(Protocol):

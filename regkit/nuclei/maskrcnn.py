@@ -15,6 +15,7 @@ from torchvision.models.detection import anchor_utils, faster_rcnn, image_list, 
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.models.folder import CARD_NAME, ModelFolder
+from regkit.models.torch_network import best_device
 from regkit.nuclei.detector import CLASSES, Detections
 from regkit.nuclei.instances import SAME_NUCLEUS_IOU, Instances, most_nuclei
 
@@ -153,11 +154,6 @@ class MaskRcnnDetector:
 
 def load(model: ModelFolder) -> MaskRcnnDetector:
     return MaskRcnnDetector(model)
-
-
-def best_device() -> str:
-    """CUDA when there is one."""
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _backbone(name: str, imagenet: bool) -> Any:

@@ -13,11 +13,12 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.core.progress import Progress, no_progress
 from regkit.models.folder import ModelCard, ModelFolder, write_model
+from regkit.models.torch_network import best_device
 from regkit.nuclei.average_precision import average_precision
 from regkit.nuclei.detector import CLASSES
 from regkit.nuclei.examples import random_tones
 from regkit.nuclei.instances import MaskedField
-from regkit.nuclei.maskrcnn import ARCHITECTURE, BACKBONES, MAX_WIDTH, MEAN, SPREAD, MaskRcnn, best_device
+from regkit.nuclei.maskrcnn import ARCHITECTURE, BACKBONES, MAX_WIDTH, MEAN, SPREAD, MaskRcnn
 from regkit.simulate.fields import simulate_field
 
 _SMALLEST_UM2 = 3.0  # a sliver at the edge of a crop is no nucleus to learn from

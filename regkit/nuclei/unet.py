@@ -36,8 +36,8 @@ class UNetDetector:
         if [each.name for each in self._session.get_outputs()] != ["maps"] or model.card.classes != CLASSES:
             raise RegkitError("is not regkit's nuclei U-Net", "Train the model again", model.weights_path)
         cutoffs = model.card.cutoffs
-        if not cutoffs.keys() <= {"score", "positive", "other"} or not all(0 < each < 1 for each in cutoffs.values()):
-            fix = 'Give "score", "positive" and "other", each between 0 and 1'
+        if not cutoffs.keys() <= {"score", "positive", "other", "weak"} or not all(0 < p < 1 for p in cutoffs.values()):
+            fix = 'Give "score", "positive", "other" and "weak", each between 0 and 1'
             raise RegkitError('its "cutoffs" cannot be used', fix, model.path / CARD_NAME)
 
     def detect(self, rgb: Array) -> Detections:
@@ -60,13 +60,16 @@ def load(model: ModelFolder) -> UNetDetector:
     return UNetDetector(model)
 
 
-def decode(maps: Array, score: float = 0.3, positive: float = 0.5, other: float = 0.5) -> Detections:
+def decode(
+    maps: Array, score: float = 0.3, positive: float = 0.5, other: float = 0.5, weak: float | None = None
+) -> Detections:
     """The nuclei in the network's output.
 
     Args:
         score: The least height of a peak of the heatmap.
         positive: The least probability of positive, against negative, that is called positive.
         other: The least probability of other, against the likelier of those two, that is called other.
+        weak: The least probability of positive at which a negative nucleus is marked as doubtful.
     """
     logits = np.empty((maps.shape[1] * 2, maps.shape[2] * 2), np.float32)
     for channel, plane in enumerate(maps[HEAT]):
@@ -76,7 +79,8 @@ def decode(maps: Array, score: float = 0.3, positive: float = 0.5, other: float 
     votes = values[:, CLASS]
     labels = np.where(votes[:, POSITIVE] - votes[:, NEGATIVE] > _logit(positive), POSITIVE, NEGATIVE)
     labels[votes[:, OTHER] - np.maximum(votes[:, POSITIVE], votes[:, NEGATIVE]) > _logit(other)] = OTHER
-    found = Detections(centers, labels, scores, radii_px(values))
+    doubtful = (labels == NEGATIVE) & (votes[:, POSITIVE] - votes[:, NEGATIVE] > _logit(weak)) if weak else None
+    found = Detections(centers, labels, scores, radii_px(values), doubtful)
     return found.select(~_twins(found))
 
 

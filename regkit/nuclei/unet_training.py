@@ -31,6 +31,7 @@ class Recipe:
     score_cutoff: float
     positive_cutoff: float = 0.5
     other_cutoff: float = 0.5
+    weak_cutoff: float = 0.5
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -42,7 +43,7 @@ class Recipe:
 
     @property
     def cutoffs(self) -> dict[str, float]:
-        return {"score": self.score_cutoff, "positive": self.positive_cutoff, "other": self.other_cutoff}
+        return {name: getattr(self, f"{name}_cutoff") for name in ("score", "positive", "other", "weak")}
 
 
 def train_on_simulation(recipe: Recipe, output_dir: StrPath, *, progress: Progress = no_progress) -> ModelFolder:

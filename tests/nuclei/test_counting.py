@@ -9,7 +9,7 @@ import tifffile
 
 from regkit import RegkitError, Slide
 from regkit.core.raster import Raster
-from regkit.nuclei.counting import count_nuclei
+from regkit.nuclei.counting import Nuclei, count_nuclei, with_weak_positives
 from regkit.nuclei.detector import NEGATIVE, OTHER, POSITIVE
 from regkit.nuclei.matching import Agreement, match_centers
 from regkit.simulate import KI67, Block, Section
@@ -110,3 +110,11 @@ def test_real_ki67_fields(real_data):
         agreement = match_centers(nuclei.centers_xy[nuclei.labels != OTHER], labelled, slide.mpp)
         sets[row["set"]] = sets.get(row["set"], Agreement()) + agreement
     assert np.mean([agreement.f1 for agreement in sets.values()]) >= 0.83
+
+
+@pytest.mark.parametrize(("clear", "their_dab", "called"), [(20, 0.5, 25), (20, 1.7, 20), (3, 0.5, 3)])
+def test_a_trace_of_dab_counts_only_beside_enough_pale_positives(clear, their_dab, called):
+    dab = np.repeat([their_dab, 0.2, 0.0], [clear, 5, 50])
+    labels = np.where(np.arange(len(dab)) < clear, POSITIVE, NEGATIVE)
+    nuclei = Nuclei(np.zeros((len(dab), 2)), labels, dab, dab, dab, dab)
+    assert with_weak_positives(nuclei, dab == 0.2).n_positive == called
