@@ -15,10 +15,10 @@ from regkit.registration.features import band_pass, local_energy
 from regkit.registration.level import Level
 from regkit.registration.region import Region
 
-_STRETCHING, _BENDING = 0.6, 0.6
+_STRETCHING, _BENDING = 0.9, 0.6
 _COARSE_GAIN = 5.7  # how much more each coarser octave counts when the finest shares nothing
 _STRIDE, _LAST_STRIDE = 1.2, 0.7  # noise shortens the estimated step, so overshoot; then settle between the last two
-_SOLVER_STEPS = 16
+_SOLVER_STEPS = 24
 
 
 def relax(level: Level, moving: Region, warp: Warp, *, octaves: int, steps: int) -> Warp:
@@ -66,7 +66,7 @@ def _normal_equations(ours: Array, theirs: Array, weight: Array) -> tuple[list[A
 
 def _salient(density: Array, weight: Array) -> Array:
     """Band-passed and only partly evened out, so that vessels and clefts lead and faint texture follows."""
-    band = band_pass(np.tanh(0.7 * density))
+    band = band_pass(np.tanh(density))
     energy = local_energy(band)
     typical = float(np.vdot(energy, weight) / weight.sum())
     return band / np.sqrt(0.6 * energy + (0.4 * typical + 1e-4))

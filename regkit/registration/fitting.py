@@ -100,7 +100,7 @@ def polish(fit: Fit) -> Fit:
     shared = check(Level(region, step, 4), moving, warp)
     if level.step > 1.7 * step:
         checks += (shared,)  # the last unbiased one: the elastic fit bends freely enough to mimic finer detail
-    warp = relax(shared.level, moving, warp, octaves=4, steps=4)
+    warp = relax(shared.level, moving, warp, octaves=4, steps=6)
     while step > finest and shared.inside.correlation() > _WORTH_GOING_FINER:
         step = _halved(step, finest)
         shared = check(Level(region, step, 8), moving, warp)
