@@ -3,8 +3,8 @@
     python benchmarks/cohort.py WORK [--models DIR] [--jobs N]
 
 The slides are written into WORK once (about 2 CPU minutes), and a rerun reuses them and the finished cases.
-DIR holds the folders he, idh1 and atrx that benchmarks/tiles_simulated.py trains. With it, the sheet gives neither
-regions nor, for the gliomas, a diagnosis.
+With DIR, VGG19 networks find the lesion, name the tumour and score both stains: the sheet then gives no regions, and
+no diagnosis for the gliomas. Any of DIR/he, DIR/idh1 and DIR/atrx that is missing is trained first (5 CPU minutes).
 """
 
 import argparse
@@ -94,7 +94,9 @@ def main():
     sheet, output, models, methods = written(given.work), given.work / "built-in", {}, ("area", "nuclei")
     if given.models:
         sheet, output, methods = for_models(sheet), given.work / "cnn", ("tiles", "tiles")
-        models = {f"{name}_model": given.models / name for name in ("he", "idh1", "atrx")}
+        from tiles_simulated import train_models
+
+        models = {f"{name}_model": path for name, path in train_models(given.models).items()}
     result = regkit.subclassify(sheet, output, jobs=given.jobs, **models)
 
     sound = [row for row in result.rows if row["case"].startswith("sound")]

@@ -12,6 +12,7 @@ from regkit.analysis.glioma_terms import (
     is_recurrence,
     kind_of,
 )
+from regkit.core.tables import plain_name
 
 STRONG_P53_PERCENT = 10.0
 SEQUENCING_BELOW_AGE = 55
@@ -43,8 +44,12 @@ def before_the_tree(diagnosis: str, model_calls: dict[str, str], model_doubt: st
         model_calls: The H&E model's confident call for each block that has one.
         model_doubt: Why it gave none, if it was asked.
     """
+    if kind_of(diagnosis) == "other":  # a model can only answer with its own classes, so it does not overrule this
+        others = [call for call in model_calls.values() if plain_name(call) not in plain_name(diagnosis)]
+        doubt = f" The H&E model calls it {others[0]}: review the H&E." if others else ""
+        return Call(diagnosis, f"Not a diffuse glioma, as the sheet shows, so the glioma tree does not apply.{doubt}")
     sources = {f"block {block}" if block else "the H&E model": call for block, call in model_calls.items()}
-    if diagnosis and kind_of(diagnosis) != "unsure":
+    if kind_of(diagnosis) == "glioma":
         sources = {"the sheet": diagnosis, **sources}
     kinds = {kind_of(name) for name in sources.values()}
     if len(kinds) > 1 or len(set(model_calls.values())) > 1:

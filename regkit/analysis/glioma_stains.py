@@ -150,7 +150,10 @@ def read_atrx(reading: Reading, band: Band, nuclei_band: Band) -> Finding:
 
 
 def combined(marker: str, findings: Sequence[Finding]) -> Finding:
-    """One status from all of a case's slides of a marker. Slides that gave no answer do not outvote one that did."""
+    """One status from all of a case's slides of a marker. Those that gave no answer do not outvote one that did.
+
+    But a slide that hints at a mutation, and is unclear although its stain worked, forbids calling the marker normal.
+    """
     if not findings:
         return Finding(UNSCORED, f"The {marker} stain is missing: add its slide to the sheet.")
     ranked = sorted(findings, key=lambda each: -(each.reading.lesion_mm2 if each.reading else 0))
@@ -162,6 +165,9 @@ def combined(marker: str, findings: Sequence[Finding]) -> Finding:
         return Finding(
             INDETERMINATE, f"{what} disagree on {marker}: {', '.join(sorted(told))}.", "", answers[0].reading
         )
+    unclear = [each for each in ranked if each.status == INDETERMINATE and each.control != "not seen"]
+    if unclear and (not answers or answers[0].status in (NEGATIVE, RETAINED)):
+        return unclear[0]
     return (answers or ranked)[0]
 
 

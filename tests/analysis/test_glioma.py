@@ -37,6 +37,8 @@ def atrx(percent, stained=500, **more):
         (idh1(0), atrx(0, stained=0), "", "no internal control"),
         (idh1(60), combined(ATRX, []), "", "ATRX stain is missing"),
         (combined(IDH1, [idh1(60, block="A"), idh1(0, block="B")]), atrx(90), "", "Blocks disagree"),
+        (combined(IDH1, [idh1(0), idh1(5)]), atrx(90), "", "within the band"),
+        (idh1(60), combined(ATRX, [atrx(0, stained=0), atrx(90)]), OLIGODENDROGLIOMA, "90.0%"),
         (combined(IDH1, [idh1(5, block="A"), idh1(60, block="B")]), atrx(8), ASTROCYTOMA, "60.0%"),
     ],
 )
@@ -100,6 +102,7 @@ def test_the_diagnosis_comes_from_the_sheet_or_the_model():
     assert before_the_tree("glioblastoma", {}) is None
     assert before_the_tree("", {"": "glioma"}) is None
     assert before_the_tree("Meningioma", {}).subtype == "Meningioma"
+    assert "model calls it glioma" in before_the_tree("lymphoma", {"": "glioma"}).reason
     assert before_the_tree("", {"": "schwannoma"}).subtype == "schwannoma"
     for call, words in (
         (before_the_tree("", {}), "Add a definite `diagnosis`"),
