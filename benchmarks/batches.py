@@ -1,4 +1,4 @@
-"""Batches: what a second job gains (about a minute), and whether memory grows over 100 cases (about two).
+"""Batches: what a second job gains (about a minute), and whether memory grows over 100 cases (about three).
 
     python benchmarks/batches.py speed|memory
 
@@ -28,10 +28,10 @@ def repeated(folder, size_um, count):
 
 
 def speed(folder):
-    sheet, costs = repeated(folder, 3000, 16), []
+    sheet, costs = repeated(folder, 3000, 12), []
     for jobs in (1, 2):
         costs.append(measure(*REGKIT, "subclassify", sheet, "-o", folder / str(jobs), "--jobs", jobs, "--threads", 1))
-        print(f"16 cases, {jobs} at a time: {costs[-1]}")
+        print(f"12 cases, {jobs} at a time: {costs[-1]}")
         assert costs[-1].status == 0
     report("Two jobs against one single-threaded job", costs[0].wall_s / costs[1].wall_s, at_least=1.7)
     rerun = measure(*REGKIT, "subclassify", sheet, "-o", folder / "2")

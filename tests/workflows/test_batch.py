@@ -29,9 +29,14 @@ def work(case, folder):
     if text == "bug":
         1 / 0
     if text == "slow" and not slide.with_name("waiting").exists():
-        slide.with_name("pids").write_text(f"{os.getpid()} {os.getppid()}")
-        slide.with_name("pids").rename(slide.with_name("waiting"))
+        slide.with_name("waiting").touch()
         time.sleep(100)
+    if text == "meet":
+        for _ in range(600):
+            if len(slide.with_name("log").read_text().split()) == 2:
+                text = "met"
+                break
+            time.sleep(0.1)
     folder.mkdir(exist_ok=True)
     (folder / f"{text}.txt").write_text(text)
     return text
@@ -67,16 +72,9 @@ def started(folder):
 
 def wait_for(condition):
     deadline = time.monotonic() + 90
-    while not (found := condition()):
+    while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
-    return found
-
-
-def slow_pids(folder):
-    """Of the process that is in the middle of the slow case, and of its parent."""
-    wait_for((folder / "waiting").exists)
-    return [int(pid) for pid in (folder / "waiting").read_text().split()]
 
 
 def test_whatever_goes_wrong_costs_one_case(batch, tmp_path):
@@ -88,6 +86,10 @@ def test_whatever_goes_wrong_costs_one_case(batch, tmp_path):
         assert words in result
     assert told[0].startswith("E cannot be run. Line 6")
     assert "Traceback" in (tmp_path / "out/cases/D/error.txt").read_text()
+
+
+def test_two_jobs_run_at_once(batch):
+    assert batch("meet", "meet", jobs=2) == ["met", "met"]
 
 
 def test_a_rerun_does_only_what_is_missing_or_changed(batch, tmp_path):
@@ -113,7 +115,7 @@ def test_a_killed_batch_leaves_no_worker_and_resumes(batch, tmp_path):
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE) as process:
         try:
-            slow_pids(tmp_path)
+            wait_for((tmp_path / "waiting").exists)
         finally:
             process.kill()
         process.communicate(timeout=30)  # the pipe closes only once the worker has gone too
