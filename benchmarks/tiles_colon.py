@@ -1,6 +1,6 @@
 """`regkit train tiles` with its default settings on real colon tiles, tested on the test folder.
 
-Usage: python benchmarks/tiles_colon.py [FOLDER [OPTION...]]     (FOLDER keeps the model; it takes up to five minutes)
+Usage: python benchmarks/tiles_colon.py [FOLDER [OPTION...]]     (FOLDER keeps the model)
 """
 
 import sys

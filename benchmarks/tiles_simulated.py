@@ -3,7 +3,7 @@
     python benchmarks/tiles_simulated.py FOLDER [--backbone NAME]
 
 The models stay in FOLDER/he, FOLDER/idh1 and FOLDER/atrx, and one that is already there is not trained again.
-Training all three takes about six CPU minutes.
+Training all three takes about seven CPU minutes.
 """
 
 import argparse
@@ -23,13 +23,13 @@ from regkit.slides.annotations.model import Annotations
 
 RECIPES = Path(__file__).parent.parent / "classifiers"
 SMALL = ["--weights", "random", "--tile-um", 96, "--tile-px", 32]
-# For each model: the stains with the class of their lesion, the class of other tissue, and how long it trains.
+# For each model: the stains with the class of their lesion, the class of other tissue, slides, and how it trains.
 MODELS = {
-    "he": ({"glioma": HE}, "gray matter", ["--max-tiles", 45, "--epochs", 4]),
-    "idh1": ({"mutated": IDH1_MUTANT, "negative": IDH1_WILDTYPE}, "negative", ["--max-tiles", 30, "--epochs", 4]),
-    "atrx": ({"retained": ATRX_RETAINED, "lost": ATRX_LOST}, "retained", ["--max-tiles", 30, "--epochs", 4]),
+    "he": ({"glioma": HE}, "gray matter", 20, ["--max-tiles", 30, "--epochs", 3, "--learning-rate", 0.0002]),
+    "idh1": ({"mutated": IDH1_MUTANT, "negative": IDH1_WILDTYPE}, "negative", 8, ["--max-tiles", 30, "--epochs", 4]),
+    "atrx": ({"retained": ATRX_RETAINED, "lost": ATRX_LOST}, "retained", 8, ["--max-tiles", 30, "--epochs", 4]),
 }
-TRAINING_SLIDES, UNSEEN_SLIDES, UNSEEN_CASES = 8, 6, 12
+UNSEEN_SLIDES, UNSEEN_CASES = 6, 12
 
 
 def section_of(seed, stain, size_um, necrosis):
@@ -53,11 +53,11 @@ def viable_lesion(section):
 def train_models(folder, backbone="vgg19_bn"):
     """The folders of the three models, by "he", "idh1" and "atrx". Their training blocks have seeds from 9,000."""
     folder = Path(folder)
-    for number, (name, (stains, rest, length)) in enumerate(MODELS.items()):
+    for number, (name, (stains, rest, count, length)) in enumerate(MODELS.items()):
         if (folder / name / "model.json").exists():
             continue
         slides = folder / f"{name}-slides"
-        for index in range(TRAINING_SLIDES):
+        for index in range(count):
             label, stain = list(stains.items())[index % len(stains)]
             section = section_of(9000 + 100 * number + index, stain, 2600, necrosis=0.2)
             outlines = {

@@ -22,9 +22,11 @@ def tiles(
     recipe: Annotated[Path | None, _option("FILE", "A recipe.toml, which the options override.")] = None,
     weights: Annotated[str | None, _option("FROM", "pretrained (the default), random, or a file.")] = None,
     finetune: Annotated[
-        bool | None, typer.Option("--finetune/--head-only", help="Train all layers, or only the last (the default).")
+        bool | None,
+        typer.Option("--finetune/--head-only", help="Train the network itself, or only its head (the default)."),
     ] = None,
     epochs: Annotated[int | None, _option("N", "The most epochs to fine-tune for. Default: 20.")] = None,
+    learning_rate: Annotated[float | None, _option("RATE", "At its peak. The default suits the backbone.")] = None,
     tile_um: Annotated[float | None, _option("UM", "Side of the tiles cut from slides. Default: 516.")] = None,
     tile_px: Annotated[int | None, _option("PX", "Side of the network's input. Default: 224.")] = None,
     max_tiles: Annotated[int | None, _option("N", "The most to cut for one class of one slide. Default: 400.")] = None,
@@ -49,7 +51,7 @@ def tiles(
     given: dict[str, Any] = {"backbone": backbone, "weights": weights, "finetune": finetune, "epochs": epochs}
     given |= {"tile_um": tile_um, "tile_px": tile_px, "lesion_classes": lesion or None, "positive_class": positive}
     given |= {"marker": marker, "rest": rest, "patient_pattern": patient_pattern, "split": split, "seed": seed}
-    given |= {"max_tiles": max_tiles}
+    given |= {"max_tiles": max_tiles, "learning_rate": learning_rate}
     with progress_bar("Training") as progress:
         trained = train_tiles(
             data,

@@ -2,6 +2,8 @@
 
 import os
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,16 @@ from regkit.models.preprocessing import Preprocessing
 PRETRAINED, RANDOM = "pretrained", "random"
 """Where weights come from, unless that is a file."""
 
-_LOADING_ERRORS = (OSError, RuntimeError, ValueError, KeyError, EOFError, pickle.UnpicklingError, SafetensorError)
+_LOADING_ERRORS = (
+    OSError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    pickle.UnpicklingError,
+    SafetensorError,
+)
 
 
 class Backbone(nn.Module):
@@ -75,9 +86,16 @@ def _create(name: str, weights: str, options: dict[str, Any]) -> Any:
         raise RegkitError(f"there is no backbone {name!r}", "Use a name from timm, such as resnet18, vgg19 or vgg19_bn")
     if weights not in (PRETRAINED, RANDOM):
         options = options | {"pretrained_cfg_overlay": {"file": str(require_file(Path(weights))), "custom_load": False}}
-    try:
+    with loading(name):
         return timm.create_model(source, pretrained=weights != RANDOM, num_classes=0, **options)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turn a failed download or an unfit file into one line. Nothing ever falls back to random weights."""
+    try:
+        yield
     except _LOADING_ERRORS as error:
         detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:160]
-        fix = "Check the name and the connection, or give a file with --weights FILE (to train, --weights random works)"
+        fix = "Check the name and the connection, or give a local file as --weights (to train, `random` works too)"
         raise RegkitError(f"the weights of {name} could not be loaded ({detail})", fix) from error

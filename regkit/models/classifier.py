@@ -22,6 +22,7 @@ LESION_PROBABILITY = 0.85
 REFERENCES_NAME = "class_features.npz"
 INT8_NAME = "weights.int8.onnx"
 TORCH_NAME = "weights.safetensors"
+CHECKPOINT_NAME = "unfinished.safetensors"
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,24 +42,30 @@ class TileFeatures:
 
 
 def load_encoder(name: Encoder | StrPath, *, weights: StrPath | None = None, exact: bool = False) -> Encoder:
-    """A tile classifier's folder, which needs no torch, or a name that timm loads.
+    """A tile classifier's folder, which needs no torch, or a name or folder that timm or transformers loads.
 
     Args:
-        name: Such as "resnet18", "vit_base_patch16_224" or "hf-hub:MahmoodLab/UNI".
-        weights: A local file for that architecture, instead of a download.
+        name: Such as "resnet18", "hf-hub:timm/resnet50.tv_in1k" or "facebook/dinov2-small".
+        weights: A local file for a timm architecture, instead of a download.
         exact: Run in fp32.
     """
     if isinstance(name, Encoder):
         return name
-    if (Path(name) / CARD_NAME).exists() or not isinstance(name, str):
+    name = str(name)
+    if (Path(name) / CARD_NAME).exists():
         classifier = load_classifier(name)
         card = classifier.model.card
-        return Encoder(str(name), classifier.network(exact=exact), card.tile_px, card.mpp or None)
+        return Encoder(name, classifier.network(exact=exact), card.tile_px, card.mpp or None)
     with optional_imports(f"the encoder {name}"):
         from regkit.models.backbones import PRETRAINED, Backbone
         from regkit.models.torch_network import TorchNetwork
+        from regkit.models.transformers_backbone import TransformersBackbone, is_transformers_model
 
-    backbone = Backbone(name, PRETRAINED if weights is None else str(Path(weights).absolute()))
+        backbone: Backbone | TransformersBackbone
+        if weights is None and is_transformers_model(name):
+            backbone = TransformersBackbone(name)
+        else:
+            backbone = Backbone(name, PRETRAINED if weights is None else str(Path(weights).absolute()))
     network = TorchNetwork(backbone, backbone.preprocessing, backbone.tile_px, exact=exact)
     return Encoder(name, network, backbone.tile_px, None)
 

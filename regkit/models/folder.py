@@ -60,7 +60,10 @@ class ModelFolder:
         """Of all that decides the network's answers: the weights, and how tiles are cut and prepared for them."""
         card = self.card
         described = json.dumps([card.classes, card.mpp, card.tile_px, card.preprocessing, card.cutoffs], sort_keys=True)
-        return f"{zlib.crc32(self.weights_path.read_bytes(), zlib.crc32(described.encode())):08x}"
+        checksum = zlib.crc32(self.weights_path.read_bytes(), zlib.crc32(described.encode()))
+        if (more := self.path / f"{card.weights}.data").is_file():  # where torch puts an ONNX file's weights
+            checksum = zlib.crc32(more.read_bytes(), checksum)
+        return f"{checksum:08x}"
 
 
 def read_model(folder: StrPath) -> ModelFolder:

@@ -51,10 +51,11 @@ class OnnxNetwork:
         count = len(rgb)
         if count < self._fixed_count:
             rgb = rgb[np.arange(self._fixed_count) % count]
+        failures: tuple[type[Exception], ...] = (*runtime_errors(), ValueError, TypeError)
         try:
             results = self._session.run(self._wanted, {self._input: self._preprocessing.apply(rgb)})
             scores, *features = (np.asarray(each, np.float32).reshape(len(rgb), -1)[:count] for each in results)
-        except (*runtime_errors(), ValueError, TypeError) as error:
+        except failures as error:
             cause = f"cannot be run on tiles as model.json describes them ({str(error)[:200]})"
             raise RegkitError(cause, 'Check "tile_px" and "layout" there', self._path) from error
         if not all(np.isfinite(each).all() for each in (scores, *features)):

@@ -28,7 +28,7 @@ class Preprocessing:
         known = [each.name for each in fields(cls)]
         for name in content.keys() - known:
             raise RegkitError(f'"preprocessing" has no setting {name!r}', f"Use {', '.join(known)}")
-        stated = {"mean": cls.mean, "std": cls.std} | content
+        stated: dict[str, Any] = {"mean": cls.mean, "std": cls.std} | content
         checks = {
             "channel_order": (stated.get("channel_order") in ("RGB", "BGR"), '"RGB" or "BGR"'),
             "layout": (stated.get("layout") in ("NCHW", "NHWC"), '"NCHW" or "NHWC"'),
@@ -39,7 +39,8 @@ class Preprocessing:
         for name, (sound, wanted) in checks.items():
             if not sound:
                 raise RegkitError(f'"preprocessing" must give "{name}" as {wanted}', f"State it, {_EXAMPLE}")
-        return cls(**stated | {"mean": tuple(stated["mean"]), "std": tuple(stated["std"])})
+        stated |= {"mean": tuple(stated["mean"]), "std": tuple(stated["std"])}
+        return cls(**stated)
 
     def apply(self, rgb: Array) -> Array:
         """Float32 input from (N, height, width, 3) bytes."""

@@ -25,7 +25,8 @@ def read_recipe(path: StrPath, kinds: Mapping[str, type]) -> Any:
         wanted: Any = known[name].type
         if type(value) is not wanted and (type(value), wanted) != (int, float):
             raise RegkitError(f"{name} is {value!r}", f"Give a value of type {wanted.__name__}", path)
-    if missing := [name for name, field in known.items() if field.default is MISSING and name not in content]:
+    required = [name for name, field in known.items() if field.default is field.default_factory is MISSING]
+    if missing := [name for name in required if name not in content]:
         raise RegkitError(f"it lacks {', '.join(missing)}", "Start from a recipe in classifiers/", path)
     try:
         return kinds[architecture](**content)

@@ -16,7 +16,7 @@ def open_session(path: Path) -> Any:
     options.enable_mem_pattern = False  # it would plan, and keep, memory for each shape of tile
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except runtime_errors() as error:
         raise RegkitError("is not an ONNX network, or is damaged", "Copy or train the model again", path) from error
 

@@ -14,15 +14,16 @@ from regkit.report.charts import as_png, new_chart
 def training_chart(history: Sequence[Mapping[str, Any]]) -> bytes:
     """Loss and accuracy from round to round. The rounds that fitted only the head are shaded."""
     figure, (losses, accuracy) = new_chart(2)
-    rounds, heads = np.arange(len(history)) + 1, sum(each["stage"] == "head" for each in history)
+    rounds = np.arange(len(history)) + 1
+    heads = [place for place, each in enumerate(history, 1) if each["stage"] == "head"]
     kept = int(np.argmin([each["validation_loss"] for each in history]))
     losses.plot(rounds, [each["training_loss"] for each in history], ".-", color="grey", label="training")
     for panel, key, name in ((losses, "validation_loss", "Loss"), (accuracy, "validation_accuracy", "Accuracy")):
         panel.plot(rounds, [each[key] for each in history], ".-", label="validation")
         panel.plot(kept + 1, history[kept][key], "o", color="black", fillstyle="none", markersize=11)
         if heads:
-            panel.axvspan(0.5, heads + 0.5, color="0.94", label="head only")
-        panel.set(xlabel="Round of the head, then epoch" if heads else "Epoch", ylabel=f"{name}, classes balanced")
+            panel.axvspan(heads[0] - 0.5, heads[-1] + 0.5, color="0.94", label="head only")
+        panel.set(xlabel="Epoch, or round of the head", ylabel=f"{name}, classes balanced")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     losses.legend(frameon=False)
     return as_png(figure)

@@ -12,6 +12,7 @@ from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.models.classifier import TileClassifier, load_classifier
+from regkit.models.folder import ModelCard
 from regkit.models.inference import network_grid, softmax
 from regkit.models.rechecking import classify_tiles
 from regkit.slides.annotations.geometry import simple_parts, traced
@@ -47,8 +48,7 @@ def classify(
         if output_dir is not None:
             check_folder(output_dir, FILES, [slide.path])
         found = find_tissue(slide)
-        if slide.size == (classifier.model.card.tile_px,) * 2 and not (slide.mpp and classifier.model.card.mpp):
-            grid = TileGrid.covering(slide.bounds, 1.0, slide.size[0])  # one tile, like those it was trained on
+        if grid := _as_one_tile(slide, classifier.model.card, target_mpp):
             tissue = found.mask.with_pixels(np.ones_like(found.mask.pixels))
         else:
             tissue = checked_for_glass(slide, found).mask
@@ -81,6 +81,15 @@ def classify(
     if output_dir is not None:
         write_classification(result, Path(output_dir))
     return result
+
+
+def _as_one_tile(slide: Slide, card: ModelCard, target_mpp: float | None) -> TileGrid | None:
+    """For an image like those that the model was trained on."""
+    (width, height), mpp = slide.bounds[2:], card.mpp or target_mpp
+    side = width * slide.mpp / mpp if slide.mpp and mpp else width
+    if width != height or abs(side / card.tile_px - 1) > 0.03:
+        return None
+    return TileGrid.covering(slide.bounds, width / card.tile_px, card.tile_px)
 
 
 def classifier_grid(slide: Slide, classifier: TileClassifier, tissue: Raster, target_mpp: float | None) -> TileGrid:

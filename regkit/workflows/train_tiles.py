@@ -10,7 +10,7 @@ from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath, check_folder, write_result
 from regkit.core.progress import Progress, no_progress
-from regkit.models.classifier import INT8_NAME, REFERENCES_NAME, TORCH_NAME, load_classifier
+from regkit.models.classifier import CHECKPOINT_NAME, INT8_NAME, REFERENCES_NAME, TORCH_NAME, load_classifier
 from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, UNKNOWN_MPP, ModelCard
 from regkit.models.inference import run_on_images
 from regkit.models.recipes import read_recipe
@@ -21,7 +21,6 @@ from regkit.workflows.train_nuclei import METRICS_NAME, TrainedModel
 from regkit.workflows.train_tiles_data import ClassNames, read_tiles
 from regkit.workflows.train_tiles_report import figures, write_report
 
-CHECKPOINT_NAME = "unfinished.safetensors"
 REPORT_NAME = "report.html"
 
 _WEIGHTS_NAME = "weights.onnx"
@@ -56,8 +55,6 @@ def train_tiles(
     if mpp is not None:
         check_mpp(mpp)
     check_folder(folder, _FILES, [data, test, plan.weights])
-    if Path(data).is_dir() and folder.resolve().parent == Path(data).resolve():
-        raise RegkitError("would be taken for a class of the training data", "Choose a folder outside it", folder)
     tiles = read_tiles(data, plan, mpp=mpp, rename=rename, progress=progress)
     training, validation = split(tiles, plan.validation, plan.seed, by_patient=plan.split == "patients", source=data)
     tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)

@@ -13,6 +13,8 @@ from regkit.core.files import StrPath
 from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress
 from regkit.core.tables import is_missing, plain_name, read_table
+from regkit.models.classifier import CHECKPOINT_NAME
+from regkit.models.folder import CARD_NAME
 from regkit.models.training.examples import Example, TileSet
 from regkit.models.training.recipe import PAPER_TILE_UM, USUAL_TILE_PX, Recipe
 from regkit.slides.formats import IMAGE_SUFFIXES
@@ -47,11 +49,12 @@ def read_tiles(
         raise RegkitError("no such file or folder", _FORMS, data)
     names = ClassNames(recipe.classes, rename)
     if slides := _annotated_slides(data, recipe, mpp):
-        tile_px, examples, notes = recipe.tile_px or USUAL_TILE_PX, [], []
+        tile_px, examples, notes = recipe.tile_px or USUAL_TILE_PX, list[Example](), list[str]()
         tile_mpp = (recipe.tile_um or PAPER_TILE_UM) / tile_px
         for done, slide in enumerate(slides, 1):
             cut, remarks = cut_tiles(slide, recipe, names, tile_px, tile_mpp)
-            examples, notes = examples + cut, notes + remarks
+            examples += cut
+            notes += remarks
             progress(done, len(slides))
         tiles = TileSet(examples, (), tile_px, tile_mpp, tuple(notes))
         fix = f"Outline areas wider than a tile ({tile_px * tile_mpp:.0f} µm), or give a smaller --tile-um"
@@ -170,6 +173,7 @@ def _read_class_folders(
     data: Path, recipe: Recipe, names: ClassNames, mpp: float | None, progress: Progress
 ) -> TileSet:
     folders = [path for path in _listed(data) if path.is_dir()]
+    folders = [path for path in folders if not any((path / name).exists() for name in (CARD_NAME, CHECKPOINT_NAME))]
     if parts := [path for path in folders if plain_name(path.name) in ("train", "training")]:
         raise RegkitError("is already split into parts", f"Give {parts[0]}, and the other part as --test", data)
     files = [

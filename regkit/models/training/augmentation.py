@@ -13,7 +13,7 @@ _LOG_LIGHT = np.log(np.arange(256, dtype=np.float32).clip(1) / 255)
 
 def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator) -> Array:
     """One of the eight turns and mirrors, with each stain's amount scaled by about `stain_jitter` (Tellez et al.)."""
-    rgb = np.ascontiguousarray(np.rot90(rgb, rng.integers(4))[:: rng.choice([-1, 1])])
+    rgb = np.ascontiguousarray(np.rot90(rgb, int(rng.integers(4)))[:: rng.choice([-1, 1])])
     if not stain_jitter:
         return rgb
     gains = np.exp(rng.normal(0, stain_jitter) + rng.normal(0, stain_jitter / 2, 3))

@@ -5,6 +5,7 @@ import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -27,20 +28,13 @@ _REFERENCE_TILES, _REFERENCES_A_CLASS = 2400, 60
 
 def to_onnx(network: TileNetwork, name: str) -> bytes:
     """For a batch of any size. `name` is the backbone's, for the message if it cannot be exported."""
-    file, side = io.BytesIO(), network.backbone.tile_px
-    names = {"input_names": ["images"], "output_names": ["logits", FEATURES]}
-    axes = {each: {0: "batch"} for each in ("images", "logits", FEATURES)}
+    file: Any = io.BytesIO()
+    side = network.backbone.tile_px
+    options: dict[str, Any] = {"input_names": ["images"], "output_names": ["logits", FEATURES], "opset_version": 17}
+    options["dynamic_axes"] = {each: {0: "batch"} for each in ("images", "logits", FEATURES)}
     try:
-        with warnings.catch_warnings(action="ignore"):  # tracing takes a tenth of the time of torch's newer exporter
-            torch.onnx.export(
-                network.eval(),
-                (torch.zeros(2, 3, side, side),),
-                file,
-                dynamo=False,
-                opset_version=17,
-                dynamic_axes=axes,
-                **names,  # type: ignore[arg-type]
-            )
+        with warnings.catch_warnings(action="ignore"):  # torch would rather use its newer exporter, and onnxscript
+            torch.onnx.export(network.eval(), (torch.zeros(2, 3, side, side),), file, dynamo=False, **options)
     except RuntimeError as error:
         cause = f"{name} cannot be exported to ONNX ({str(error).splitlines()[0][:160]})"
         raise RegkitError(cause, "Choose another backbone, of under 2 GB") from error

@@ -1,4 +1,4 @@
-"""Fitting a tile network: first its head on fixed features, then, if asked, all of it."""
+"""Fitting a tile network: its head exactly, on fixed features, and all of it step by step."""
 
 import json
 import math
@@ -25,30 +25,32 @@ from regkit.models.training.examples import TileSet
 from regkit.models.training.metrics import Epoch, balanced_accuracy, balanced_loss
 from regkit.models.training.recipe import Recipe
 
-_HEAD_VIEWS, _MAX_VIEWS = 1800, 8  # tiles seen in all, and of any one, when there are few
+_HEAD_VIEWS, _MAX_VIEWS = 1200, 8  # tiles seen in all, and of any one, when there are few
 _HEAD_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
-_SMOOTHING = 0.02
+_SCRATCH_RATE, _TUNING_RATE = 1e-3, 3e-5
 
 
 def fit(
     network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, checkpoint: Path, progress: Progress
 ) -> list[Epoch]:
-    """Leave `network` on the CPU with the weights that validated best. Fine-tuning goes on from `checkpoint`."""
+    """Leave `network` on the CPU with the weights that validated best. Fine-tuning goes on from `checkpoint`.
+
+    A pretrained network gets its head first, so that a random one does not undo it; an untrained one gets it last.
+    """
     network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if not (recipe.finetune or recipe.from_scratch):
-        history = _fit_head(network, training, validation, recipe, progress)
-    else:
-        run = _Run(network, recipe, checkpoint, json.dumps([asdict(recipe), training.checksum, validation.checksum]))
-        if checkpoint.exists():
-            run.load()
-        elif not recipe.from_scratch:
-            run.history = _fit_head(network, training, validation, recipe, progress)
-            run.keep_as_best()
+    run = _Run(network, recipe, checkpoint, json.dumps([asdict(recipe), training.checksum, validation.checksum]))
+    if checkpoint.exists():
+        run.load()
+    elif not recipe.from_scratch:
+        run.record(_fit_head(network, training, validation, recipe, progress))
+    if recipe.finetune or recipe.from_scratch:
         _fit_all(run, training, validation, progress)
         network.load_state_dict(run.best)
-        history = run.history
+    if recipe.from_scratch:
+        run.record(_fit_head(network, training, validation, recipe, progress))
+    network.load_state_dict(run.best)
     network.cpu().eval()
-    return history
+    return run.history
 
 
 def _outputs(network: TileNetwork, images: Iterable[Array]) -> Outputs:
@@ -59,7 +61,8 @@ def _fit_head(
     network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, progress: Progress
 ) -> list[Epoch]:
     """Logistic regression on several views of each tile, under ever less of a penalty until validation worsens."""
-    views, rng = int(np.clip(_HEAD_VIEWS // len(training), 1, _MAX_VIEWS)), np.random.default_rng(recipe.seed)
+    views = int(np.clip(_HEAD_VIEWS // len(training), 1, 2 if recipe.from_scratch else _MAX_VIEWS))
+    rng = np.random.default_rng(recipe.seed)
     examples = [*training.examples] * views
 
     def images() -> Iterator[Array]:
@@ -68,13 +71,14 @@ def _fit_head(
             progress(done + 1, len(examples) + len(validation))
 
     device = network.center.device
-    features = torch.from_numpy(_outputs(network, images()).features).to(device)
+    features = torch.from_numpy(_outputs(network, images()).features).to(device)  # not yet standardised
     spread = features[: len(examples)].std(dim=0)
     network.center.copy_(features[: len(examples)].mean(dim=0))
     network.gain.copy_(1 / (spread + 0.1 * spread.mean() + 1e-9))  # a nearly dead channel is not blown up
     seen, held = ((features - network.center) * network.gain).split([len(examples), len(validation)])
     labels, head = np.tile(training.labels, views), network.head
-    targets, weights = torch.from_numpy(labels).to(device), torch.from_numpy(1 / training.counts).float().to(device)
+    targets, weights = (torch.from_numpy(each).to(device) for each in (labels, _class_weights(training, recipe)))
+    nn.init.zeros_(head.weight)
 
     def solve(penalty: float) -> None:
         optimiser = torch.optim.LBFGS(head.parameters(), max_iter=40, line_search_fn="strong_wolfe")
@@ -112,7 +116,8 @@ class _Run:
     best: dict[str, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
+        groups = [{"params": part.parameters()} for part in (self.network.backbone, self.network.head)]
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
 
     @property
     def epochs(self) -> int:
@@ -123,8 +128,12 @@ class _Run:
         losses = [epoch.validation_loss for epoch in self.history]
         return min(len(losses) - 1 - int(np.argmin(losses)), self.epochs) if losses else 0
 
-    def keep_as_best(self) -> None:
-        self.best = _copied(self.network)
+    def record(self, epochs: list[Epoch]) -> None:
+        """The network has the weights of the best of these. Keep them if they are the best so far."""
+        earlier = min((epoch.validation_loss for epoch in self.history), default=math.inf)
+        if min(epoch.validation_loss for epoch in epochs) < earlier:
+            self.best = _copied(self.network)
+        self.history += epochs
 
     def save(self) -> None:
         parts = {"now": self.network.state_dict(), "best": self.best, **self.optimiser.state_dict()["state"]}
@@ -161,46 +170,64 @@ class _Run:
 def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progress) -> None:
     network, recipe, device = run.network, run.recipe, best_device()
     dtype = torch.bfloat16 if fastest_dtype(device) == torch.bfloat16 else torch.float32  # fp16 needs loss scaling
-    peak = recipe.learning_rate or (1e-3 if recipe.from_scratch else 3e-5)
-    steps, labels = math.ceil(len(training) / recipe.batch), training.labels
-    total, chances = recipe.epochs * steps, 1 / training.counts[labels] / len(training.classes)
+    peak, labels = recipe.learning_rate or (_SCRATCH_RATE if recipe.from_scratch else _TUNING_RATE), training.labels
+    steps = math.ceil(len(training) / recipe.batch)
+    total, chances = recipe.epochs * steps, _class_weights(training, recipe)[labels].astype(np.float64)
 
     def batch(step: int) -> tuple[Array, Array]:
         rng = np.random.default_rng([recipe.seed, step])
-        rows = rng.choice(len(training), recipe.batch, p=chances)  # every class is drawn equally often
+        rows = rng.choice(len(training), recipe.batch, p=chances / chances.sum())
         return np.stack([augmented(training.examples[row].rgb, recipe.stain_jitter, rng) for row in rows]), labels[rows]
 
+    _freeze(network.backbone, 0 if recipe.from_scratch else recipe.frozen)
     while run.epochs < recipe.epochs and run.epochs_since_best < recipe.patience:
         torch.manual_seed(recipe.seed + run.epochs)
-        network.train(recipe.from_scratch)  # pretrained statistics are better than those of a few small batches
+        # Pretrained statistics stay. Measured anew, they blow up nearly dead channels, which ruins int8.
+        network.train(recipe.from_scratch)
         these, losses = range(run.epochs * steps, (run.epochs + 1) * steps), []
         with run_ahead(batch, these, None if device == "cuda" else 1) as batches:
             for step, future in zip(these, batches, strict=True):
-                run.optimiser.param_groups[0]["lr"] = peak * min((step + 1) / (0.1 * total + 1), 1 - step / total)
+                for group, rate in zip(
+                    run.optimiser.param_groups, (peak, _SCRATCH_RATE if recipe.from_scratch else peak), strict=True
+                ):
+                    group["lr"] = rate * min((step + 1) / (0.1 * total + 1), 1 - step / total)
                 rgb, targets = future.result()
                 with mixed_precision(device, dtype):
                     logits, _ = network(as_input(rgb, network.backbone.preprocessing, device))
-                    loss = cross_entropy(logits, torch.from_numpy(targets).to(device), label_smoothing=_SMOOTHING)
+                    loss = cross_entropy(logits, torch.from_numpy(targets).to(device))
                 run.optimiser.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0)
                 run.optimiser.step()
                 losses.append(loss.detach())
                 progress(step + 1, total)
-        if recipe.from_scratch:
-            _settle_statistics(network, lambda index: batch(total + index)[0], min(steps, max(3, steps // 10)))
+        _settle_statistics(network, lambda index: batch(total + index)[0], min(steps, max(3, steps // 10)))
         held = _outputs(network, (example.rgb for example in validation.examples)).logits
-        run.history.append(_measured("all", float(torch.stack(losses).mean()), held, validation))
-        if not run.epochs_since_best:
-            run.keep_as_best()
+        run.record([_measured("all", float(torch.stack(losses).mean()), held, validation)])
         run.save()
+
+
+def _freeze(backbone: nn.Module, share: float) -> None:
+    """Fix the first layers, up to this share of the weights. They are few, but take half of a CNN's time."""
+    left = share * sum(weights.numel() for weights in backbone.parameters())
+    for weights in backbone.parameters():
+        left -= weights.numel()
+        weights.requires_grad_(left < 0)
+
+
+def _class_weights(training: TileSet, recipe: Recipe) -> Array:
+    """How much one tile of each class counts."""
+    return training.counts.astype(np.float32) ** -np.float32(recipe.balance)
 
 
 def _settle_statistics(network: TileNetwork, batch: Callable[[int], Array], count: int) -> None:
     """Measure batch normalisation's statistics afresh: in a short run, its running means lag far behind the weights."""
-    device = best_device()
-    batches = (as_input(batch(index), network.backbone.preprocessing, device) for index in range(count))
-    torch.optim.swa_utils.update_bn(batches, network)
+    learning = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d) and layer.training]
+    with torch.no_grad():
+        for index in range(count if learning else 0):
+            for layer in learning:
+                layer.momentum = 1 / (index + 1)
+            network(as_input(batch(index), network.backbone.preprocessing, best_device()))
 
 
 def _measured(stage: str, loss: float, logits: Array, validation: TileSet) -> Epoch:

@@ -22,6 +22,7 @@ from regkit.models.training.examples import TileSet
 _WEIGHT_STEPS = 64  # on each side of zero: with more, AVX2's sums of byte products overflow
 _CALIBRATION_TILES, _CHECKED_TILES = 32, 200
 _MAX_RECHECKED = 0.35  # beyond this share of close calls, plain fp32 is as quick
+_CONVERTER_ERRORS = (ValueError, KeyError, AttributeError, AssertionError, RuntimeError)
 
 
 def quantise(
@@ -29,13 +30,14 @@ def quantise(
 ) -> tuple[bytes | None, dict[str, Any]]:
     """The copy or None, and how it compares with `exact`, the fp32 outputs for the `validation` tiles."""
     classes, rows = len(training.classes), np.random.default_rng(0).permutation(len(validation))[:_CHECKED_TILES]
+    failures: tuple[type[Exception], ...] = (RegkitError, *_CONVERTER_ERRORS, *runtime_errors())
     with tempfile.TemporaryDirectory() as folder:
         path, seen = Path(folder) / "int8.onnx", training.balanced_sample(-(-_CALIBRATION_TILES // classes))
         try:
             _write_int8(onnx.load_model_from_string(graph), path, preprocessing, seen)
             network = OnnxNetwork(path, preprocessing, training.tile_px, classes)
             rough = run_on_images(network, (example.rgb for example in validation.select(rows).examples)).logits
-        except (RegkitError, ValueError, KeyError, AttributeError, AssertionError, RuntimeError, *runtime_errors()):
+        except failures:
             return None, {"used": False, "reason": "ONNX Runtime cannot convert this network"}
         copy = path.read_bytes()
     margins, true = (call_margins(each, rough, np.zeros(classes, bool)) for each in (rough, exact.logits[rows]))
@@ -69,6 +71,7 @@ def _write_int8(model: onnx.ModelProto, path: Path, preprocessing: Preprocessing
         if kinds.count("MatMul") > kinds.count("Conv"):  # a transformer, whose ranges vary too much to be fixed
             tools.quantize_dynamic(model, path, op_types_to_quantize=["MatMul"], **options)
             return
+        _unshare(model.graph)
         round_kernels(model.graph)
         inputs = ({"images": preprocessing.apply(example.rgb[None])} for example in tiles.examples)
         reader = type("Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(inputs, None)})()
@@ -81,6 +84,14 @@ def _write_int8(model: onnx.ModelProto, path: Path, preprocessing: Preprocessing
             activation_type=tools.QuantType.QUInt8,
             **options,
         )
+
+
+def _unshare(graph: onnx.GraphProto) -> None:
+    """torch stores equal tensors once, but the converter wants each layer to have its own."""
+    stored = {each.name: each for each in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "Identity" and node.input[0] in stored]:
+        graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(stored[node.input[0]]), node.output[0]))
+        graph.node.remove(node)
 
 
 @contextmanager

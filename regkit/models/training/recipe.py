@@ -11,6 +11,8 @@ USUAL_TILE_PX = 224
 _RANGES = {
     "tile_px": (32, 2048),
     "tile_um": (8, 20_000),
+    "frozen": (0, 0.99),
+    "balance": (0, 1),
     "stages": (1, 4),
     "epochs": (1, 10_000),
     "patience": (1, 10_000),
@@ -45,7 +47,9 @@ class Recipe:
     validation: float = 0.2
     epochs: int = 20
     patience: int = 5
-    batch: int = 32
+    batch: int = 16
+    frozen: float = 0.07
+    balance: float = 0.5
     learning_rate: float = 0.0
     stain_jitter: float = 0.1
     seed: int = 0
