@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_cutoffs_of_the_user(tmp_path_factory):
+    os.environ["REGKIT_CUTOFFS"] = str(tmp_path_factory.mktemp("settings") / "cutoffs.json")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("REGKIT_TEST_DATA")
