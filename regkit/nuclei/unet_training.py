@@ -59,7 +59,7 @@ def train_on_simulation(recipe: Recipe, output_dir: StrPath, *, progress: Progre
         ARCHITECTURE,
         CLASSES,
         mpp=fields[0].mpp,
-        tile_px=1024,
+        tile_px=1440,
         weights="weights.onnx",
         trained_on=f"{recipe.fields:,} simulated H-DAB and H&E fields, and no real image",
         preprocessing={"input": "255 minus the RGB bytes, channels first"},
