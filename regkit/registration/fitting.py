@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def try_poses(region: Region, moving: Region, starts: Sequence[Warp], *, bend: b
 
     `bend` begins at lower resolution with a soft field, for sections whose shape has changed.
     """
-    level = cache(lambda step, cell: Level(region, step, cell))
+    level = cache(partial(Level, region))
     fits = []
     for warp in starts if region.area and moving.area else []:
         scale = scale_of(warp.homography, region.sample_xy)
@@ -62,10 +62,7 @@ def try_poses(region: Region, moving: Region, starts: Sequence[Warp], *, bend: b
         if not bend and any(other.is_near(fit.warp) for other in finalists):
             continue
         middle = fit.checks[0].level
-        fit = replace(fit, warp=_follow(middle, moving, fit.warp))
-        if middle.step / 2 > 0.9 * finest_step(region, moving, fit.scale):
-            fit = replace(fit, checks=(*fit.checks, check(level(middle.step / 2, 8), moving, fit.warp)))
-        finalists.append(fit)
+        finalists.append(_checked_finer(replace(fit, warp=_follow(middle, moving, fit.warp)), level))
     return sorted(finalists, key=lambda fit: -fit.score)
 
 
@@ -76,12 +73,8 @@ def best_fit(region: Region, moving: Region, starts: Sequence[Warp]) -> Fit | No
 
 def as_it_stands(region: Region, moving: Region, warp: Warp) -> Fit:
     """Check a warp that came from elsewhere, without changing it."""
-    scale = scale_of(warp.homography, region.sample_xy)
-    step = coarse_step(region, moving, scale) / 2
-    levels = [Level(region, step, 4)]
-    if step / 2 > 0.9 * finest_step(region, moving, scale):
-        levels.append(Level(region, step / 2, 8))
-    return Fit(region, moving, warp, tuple(check(level, moving, warp) for level in levels))
+    level, step = partial(Level, region), coarse_step(region, moving, scale_of(warp.homography, region.sample_xy))
+    return _checked_finer(Fit(region, moving, warp, (check(level(step / 2, 4), moving, warp),)), level)
 
 
 def transplant(region: Region, moving: Region, carry: Callable[[Points], Points], scale: float) -> Warp:
@@ -114,6 +107,14 @@ def coarse_step(region: Region, moving: Region, scale: float) -> float:
     finest = finest_step(region, moving, scale)
     step = max(side / _COARSE_SIDE, min(4 * finest, 2 * side / _COARSE_SIDE), 2 * finest)
     return region.section.finest_step * 2 ** (round(4 * math.log2(step / region.section.finest_step)) / 4)
+
+
+def _checked_finer(fit: Fit, level: Callable[[float, int], Level]) -> Fit:
+    """With a second check, an octave finer than the first, if both sections resolve that."""
+    step = fit.checks[0].level.step / 2
+    if step <= 0.9 * finest_step(fit.region, fit.moving, fit.scale):
+        return fit
+    return replace(fit, checks=(*fit.checks, check(level(step, 8), fit.moving, fit.warp)))
 
 
 def _follow(level: Level, moving: Region, warp: Warp) -> Warp:

@@ -55,24 +55,25 @@ def find_pieces(anchor: Fit) -> list[Fit]:
     """Fits of disjoint fixed regions, the largest first. Tissue outside them has no counterpart."""
     whole, target = Region.whole(anchor.region.section), Region.whole(anchor.moving.section)
     ledger = _Ledger(target, target)
-    waiting: deque[tuple[Region, list[Fit]]] = deque()
+    waiting: deque[tuple[Region, bool]] = deque()  # with whether it is a whole part, or a piece's leftover
     # Parts that lie where the anchor expects them claim their tissue before any others are searched for.
     for part in whole.parts(whole.section.least_piece_area)[:MAX_PIECES]:
         is_anchor = (part & anchor.region).area > 0.9 * anchor.region.area
         fit = replace(anchor, region=part) if is_anchor else _following(anchor, part, ledger.free)
         if fit and fit.is_convincing and (is_anchor or fit.clearest.support() >= _EVEN_SUPPORT):
-            waiting.extend((leftover, []) for leftover in ledger.accept(fit))
+            waiting.extend((leftover, False) for leftover in ledger.accept(fit))
         else:
-            waiting.append((part, [anchor]))
+            waiting.append((part, True))
     waiting = deque(sorted(waiting, key=lambda entry: -entry[0].area))
     while waiting and len(ledger.pieces) < MAX_PIECES:
-        region, guides = waiting.popleft()
-        if ledger.has_room_for(region, anchor.scale, is_whole_part=bool(guides)):
+        region, is_whole_part = waiting.popleft()
+        if ledger.has_room_for(region, anchor.scale, is_whole_part=is_whole_part):
             scale = float(np.median([piece.scale for piece in ledger.pieces or [anchor]]))
             room = ledger.free.lobes(0.02 * math.sqrt(region.area) * scale)
-            fit = best_fit(region, room, [guide.warp for guide in guides] + propose(region, room, [scale]))
+            guide = [anchor.warp] if is_whole_part else []
+            fit = best_fit(region, room, guide + propose(region, room, [scale]))
             if fit and fit.is_convincing:
-                waiting.extend((leftover, []) for leftover in ledger.accept(fit))
+                waiting.extend((leftover, False) for leftover in ledger.accept(fit))
     if not ledger.pieces:  # no part convinces by itself, but together they do
         return [as_one_piece(anchor)]
     pieces = with_leftovers(_merged(anchor, ledger.pieces), ledger.free)

@@ -47,8 +47,8 @@ def complete(found: list[Fit], rivals: Sequence[Fit] = ()) -> Outcome:
     stated = stated_scale(anchor.region.section, anchor.moving.section)
     if stated and abs(math.log(anchor.scale / stated)) > math.log(_SCALE_SURPRISE):
         doubt = f"The pixel sizes make the moving section {anchor.scale / stated:.2f} times as wide: check --mpp."
-        outcome = replace(outcome, verdict="review" if outcome.verdict == "pass" else outcome.verdict)
-        outcome = replace(outcome, reasons=(doubt, *outcome.reasons))
+        verdict = "review" if outcome.verdict == "pass" else outcome.verdict
+        return replace(outcome, verdict=verdict, reasons=(doubt, *outcome.reasons, *notes))
     return replace(outcome, reasons=(*outcome.reasons, *notes))
 
 

@@ -13,20 +13,15 @@ from regkit.registration.region import Region
 
 def refine(level: Level, moving: Region, warp: Warp, *, radius: int, window: float, stiffness: float | None) -> Warp:
     """A better warp. `window` and `stiffness` are Gaussian widths in cells; with no stiffness it becomes affine."""
-    shifts, weight = measure_shifts(level, moving, warp, radius=radius, window=window)
+    density, tissue = level.pull(moving, warp)
+    shifts, weight = local_shifts(level.picture, structure(density) * grow(tissue, SLACK), level.cell, radius, window)
+    weight = weight * level.nodes.pixels
     if weight.sum() < 1e-4:
         return warp
     update = _affine_trend(level.nodes_xy, shifts.reshape(-1, 2), weight.ravel()).reshape(shifts.shape)
     if stiffness is not None:
         update += _smooth_field(shifts - update, weight, stiffness)
     return level.shifted(warp, update, flexible=stiffness is not None)
-
-
-def measure_shifts(level: Level, moving: Region, warp: Warp, *, radius: int, window: float) -> tuple[Array, Array]:
-    """At each node, how far off the warp seems in the level's pixels, and how much that counts."""
-    density, tissue = level.pull(moving, warp)
-    shifts, weight = local_shifts(level.picture, structure(density) * grow(tissue, SLACK), level.cell, radius, window)
-    return shifts, weight * level.nodes.pixels
 
 
 def _affine_trend(xy: Points, shifts: Array, weight: Array) -> Array:
