@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,25 +37,35 @@ def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath]) -> None:
 def check_folder(folder: StrPath, names: Iterable[str], inputs: Iterable[StrPath | None]) -> None:
     """Refuse, before the long part, a folder that cannot be written or where one of `names` is an input."""
     place, given = Path(folder).absolute(), [path for path in inputs if path is not None]
-    nearest = next(each for each in (place, *place.parents) if each.exists())
+    nearest = next(each for each in (place, *place.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise RegkitError("is not a folder that can be written", "Choose another output folder", nearest)
     for name in names:
         refuse_overwriting(place / name, given)
 
 
+def partial_prefix(name: str) -> str:
+    """How the hidden name of an unfinished `name` starts."""
+    return f".partial-{zlib.crc32(os.fsencode(name)):08x}-"
+
+
+def unwritable(error: OSError, path: StrPath) -> RegkitError:
+    """The message for a full disk or a read-only folder."""
+    cause = f"cannot be written ({os.strerror(error.errno) if error.errno else error})"
+    return RegkitError(cause, "Choose a writable place with free space", path)
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` only if the block finishes."""
     path = Path(path)
-    partial = path.parent / f".partial-{os.urandom(4).hex()}{''.join(path.suffixes[-2:])}"
+    partial = path.parent / f"{partial_prefix(path.name)}{os.urandom(4).hex()}{''.join(path.suffixes[-2:])[-24:]}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         partial.replace(path)
     except OSError as error:
-        cause = f"cannot be written ({error.strerror or error})"
-        raise RegkitError(cause, "Choose a writable place with free space", path) from error
+        raise unwritable(error, path) from error
     finally:
         with suppress(OSError):
             partial.unlink()
