@@ -25,6 +25,8 @@ from regkit.cli import (
 from regkit.core.errors import RegkitError
 from regkit.core.version import __version__
 
+_INTERRUPTED = 128 + signal.SIGINT
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo.demo)
 app.command()(info.info)
@@ -77,3 +79,13 @@ def run() -> None:
         app(prog_name="regkit")
     except RegkitError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {RegkitError(error.strerror or str(error), 'Check the disk and permissions', error.filename)}"
+        )
+    except MemoryError:
+        sys.exit("error: out of memory. Close other programs, or set REGKIT_THREADS=1 to hold fewer tiles at once.")
+    except (SystemExit, KeyboardInterrupt) as stop:
+        if (status := getattr(stop, "code", _INTERRUPTED)) in (_INTERRUPTED, 128 + signal.SIGTERM):
+            print("Stopped. No unfinished result was written, and earlier ones are kept.", file=sys.stderr)
+        sys.exit(status)
