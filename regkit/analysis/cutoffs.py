@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from regkit.core.claims import claim_file
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, write_result
 
@@ -64,8 +65,9 @@ def find_cutoff(scorer: Scorer, model: StrPath | None = None) -> Cutoff | None:
 def store_cutoff(scorer: Scorer, cutoff: Cutoff, model: StrPath | None = None) -> Path:
     """Add or replace one scorer's cut-off, and return the file that holds it."""
     path = cutoffs_path(model)
-    entries = [{"scorer": asdict(key), **asdict(value)} for key, value in (_read(path) | {scorer: cutoff}).items()]
-    write_result(path, {"cutoffs": entries}, format_version=_FORMAT_VERSION)
+    with claim_file(path, wait_s=30):  # two markers calibrated at once must both be kept
+        entries = [{"scorer": asdict(key), **asdict(value)} for key, value in (_read(path) | {scorer: cutoff}).items()]
+        write_result(path, {"cutoffs": entries}, format_version=_FORMAT_VERSION)
     return path
 
 

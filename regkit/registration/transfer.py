@@ -60,7 +60,7 @@ def transfer(
     """Carry a points table, QuPath GeoJSON, ASAP XML or Aperio XML from the fixed slide to the moving one.
 
     Args:
-        alignment: An alignment or its file. The slides are not needed.
+        alignment: An alignment or its file. The slides are not needed, but one that was replaced is refused.
         output: Its suffix decides the format.
         inverse: Go from the moving slide to the fixed one.
         force: Accept an alignment whose verdict is "review".
@@ -72,6 +72,8 @@ def transfer(
     refuse_overwriting(output, [source, alignment.fixed.path, alignment.moving.path])
     mapping = alignment.usable_mapping(allow_review=force)
     start, end = (alignment.moving, alignment.fixed) if inverse else (alignment.fixed, alignment.moving)
+    start.refuse_if_replaced()
+    end.refuse_if_replaced()
     if Path(source).suffix.lower() in _TABLE_SUFFIXES:
         if Path(output).suffix.lower() not in _TABLE_SUFFIXES or file_format:
             raise RegkitError(

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from regkit.core.arrays import Array
+from regkit.core.claims import claim_file
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, refuse_overwriting
 from regkit.core.grid import TileGrid
@@ -233,6 +234,7 @@ def warp(
     """
     pyramid_format(output)
     with WarpedSlide(alignment, force=force, moving=moving, mpp=mpp) as warped:
+        warped.alignment.fixed.refuse_if_replaced()
         slides = [warped.alignment.fixed.path, warped.alignment.moving.path, warped.moving_path]
         refuse_overwriting(output, slides if isinstance(alignment, Alignment) else [alignment, *slides])
         if target_mpp is not None:
@@ -242,15 +244,16 @@ def warp(
         written = WarpedFile(
             Path(output), (max(1, round(width / step)), max(1, round(height / step))), target_mpp or warped.mpp
         )
-        write_pyramid(
-            output,
-            written.size,
-            lambda box: warped.paint(box, (x, y), step),
-            mpp=written.mpp,
-            compression="deflate" if lossless else "jpeg",
-            quality=quality,
-            progress=progress,
-        )
+        with claim_file(output):
+            write_pyramid(
+                output,
+                written.size,
+                lambda box: warped.paint(box, (x, y), step),
+                mpp=written.mpp,
+                compression="deflate" if lossless else "jpeg",
+                quality=quality,
+                progress=progress,
+            )
     return written
 
 

@@ -12,7 +12,7 @@ from regkit.core.files import StrPath
 from regkit.slides.slide import Slide
 from regkit.slides.source import Box
 
-_SAMPLE_BYTES = 1 << 16
+_SAMPLES, _SAMPLE_BYTES = 16, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class SlideRecord:
         """Whether `slide` is the same file, wherever it now lies."""
         return slide.size == self.size and _fingerprint(slide.path) == self.fingerprint
 
+    def refuse_if_replaced(self) -> None:
+        """Raise if another file now lies at the path, such as a new scan. A slide that has gone is no obstacle."""
+        if _fingerprint_at(self.path) not in (None, self.fingerprint):
+            raise _replaced(self.path)
+
     def open(self, path: StrPath | None = None, *, mpp: float | None = None) -> Slide:
         """Open the slide, at `path` if it has moved. Refuses another file under its name."""
         if path is None and not self.path.exists():
@@ -41,7 +46,7 @@ class SlideRecord:
         slide = Slide(path or self.path, mpp=mpp or self.mpp)
         if not self.describes(slide):
             slide.close()
-            raise RegkitError("is not the file that was aligned", "Give the original, or align again", slide.path)
+            raise _replaced(slide.path)
         return slide
 
     def to_json(self, folder: Path) -> dict[str, Any]:
@@ -54,18 +59,30 @@ class SlideRecord:
     @classmethod
     def from_json(cls, content: dict[str, Any], folder: Path) -> "SlideRecord":
         """Undo `to_json` for a result that now lies in `folder`."""
-        path = Path(content["path"])
-        if not path.exists() and content["relative_path"] and (folder / content["relative_path"]).exists():
-            path = (folder / content["relative_path"]).resolve()
+        path, relative, known = Path(content["path"]), content["relative_path"], content["fingerprint"]
+        if relative and (found := _fingerprint_at(path)) != known:
+            nearby = _fingerprint_at(folder / relative)
+            path = (folder / relative).resolve() if nearby == known or (nearby and not found) else path
         width, height = map(int, content["size"])
         mpp = None if content["mpp"] is None else float(content["mpp"])
         return cls(path, (width, height), Box(*map(int, content["bounds"])), mpp, str(content["fingerprint"]))
 
 
+def _replaced(path: Path) -> RegkitError:
+    cause = "is not the file that was aligned or measured: it has been replaced or changed since"
+    return RegkitError(cause, "Put the original back, or align or measure again", path)
+
+
+def _fingerprint_at(path: Path) -> str | None:
+    with suppress(OSError):
+        return _fingerprint(path) if path.is_file() else None
+    return None
+
+
 def _fingerprint(path: Path) -> str:
     size, checksum = path.stat().st_size, 0
     with path.open("rb") as file:
-        for offset in (0, size // 2, max(0, size - _SAMPLE_BYTES)):
+        for offset in (max(0, size - _SAMPLE_BYTES) * step // (_SAMPLES - 1) for step in range(_SAMPLES)):
             file.seek(offset)
             checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
     return f"{size}-{checksum:08x}"

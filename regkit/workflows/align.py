@@ -7,8 +7,9 @@ from pathlib import Path
 
 import cv2
 
+from regkit.core.claims import claim_file
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, atomic_path, refuse_overwriting
+from regkit.core.files import StrPath, atomic_path, check_folder, refuse_overwriting
 from regkit.registration.alignment import Alignment
 from regkit.registration.case import Landmarks, Method, PixelSizes, align_case
 from regkit.report.overlay import draw_overlay
@@ -35,14 +36,16 @@ def align_to_folder(
     mpp: PixelSizes = None,
 ) -> list[AlignedFiles]:
     """What `regkit align` does. Nothing is written unless every moving slide can be read."""
+    check_folder(output_dir, [], [])
     results = []
     for alignment, *sections in align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp):
-        path, overlay = _free_paths(Path(output_dir), alignment)
-        refuse_overwriting(overlay, [fixed, *moving, *via])
         picture = cv2.cvtColor(draw_overlay(alignment, *sections), cv2.COLOR_RGB2BGR)
-        with atomic_path(overlay) as partial:
-            partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-            alignment.save(path)
+        with claim_file(Path(output_dir) / "alignments.names", wait_s=60):  # another run may want the same name
+            path, overlay = _free_paths(Path(output_dir), alignment)
+            refuse_overwriting(overlay, [fixed, *moving, *via])
+            with atomic_path(overlay) as partial:
+                partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+                alignment.save(path)
         results.append(AlignedFiles(alignment, path, overlay))
     return results
 

@@ -4,17 +4,19 @@ import hashlib
 import json
 import logging
 import re
+import shutil
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, read_result, refuse_overwriting, write_bytes, write_result
+from regkit.core.files import StrPath, read_result, refuse_overwriting, unwritable, write_bytes, write_result
 from regkit.core.parallel import usable_cores
 from regkit.core.progress import Progress, no_progress
 from regkit.core.tables import as_text, write_table
@@ -31,6 +33,8 @@ Tell = Callable[[str], None]
 """Called with a line for the user."""
 
 RESULTS = "results.csv"
+EARLIER = "earlier-run"
+"""Where the files that a rerun makes untrue wait until it has replaced them."""
 
 _RECORD, _TRACE = "finished.json", "error.txt"
 _FORMAT_VERSION = 1
@@ -74,15 +78,39 @@ class Outcome:
     error: str = ""
 
 
+@dataclass(frozen=True)
+class Batch:
+    """A folder that a batch holds. `names` are the files about the whole cohort."""
+
+    folder: Path
+    command: str
+    names: Sequence[str] = (RESULTS,)
+
+
+@contextmanager
+def batch_in(output_dir: StrPath, command: str, sheet: StrPath, names: Sequence[str] = (RESULTS,)) -> Iterator[Batch]:
+    """Hold the folder until the block has run the cases and written `names`."""
+    batch = Batch(Path(output_dir), command, names)
+    with claim_folder(output_dir, names, [sheet], command=command):
+        record = next(batch.folder.glob(f"cases/*/{_RECORD}"), None)
+        if record and (other := _record(record.parent).get("command", command)) != command:
+            raise RegkitError(f"holds a result of `regkit {other}`", "Choose another output folder", output_dir)
+        yield batch
+        with suppress(OSError):
+            for name in names:
+                (batch.folder / EARLIER / name).unlink(missing_ok=True)
+            (batch.folder / EARLIER).rmdir()
+
+
 def run_cases(
-    cases: Sequence[Case], work: Work, output_dir: StrPath, settings: Callable[[Case], Any], runner: Runner
+    cases: Sequence[Case], work: Work, batch: Batch, settings: Callable[[Case], Any], runner: Runner
 ) -> Iterator[Outcome]:
     """An outcome for every case, in the order of finishing.
 
     An answer is kept in the case's folder, and serves again while its slides and `settings(case)` are the same and the
     files that the work wrote are there. An error is never kept. Give models in the settings by their `model_stamp`.
     """
-    root = Path(output_dir).absolute() / "cases"
+    root = batch.folder.absolute() / "cases"
     folders = [root / name for name in distinct_names(case.name for case in cases)]
     _check_output(root, folders, cases)
     for case in cases:
@@ -91,10 +119,12 @@ def run_cases(
     keys = {index: _key(case, settings(case)) for index, case in enumerate(cases) if not case.problems}
     waiting = [index for index, key in keys.items() if not _is_finished(folders[index], key)]
     runner.tell(f"Cases: {len(waiting)} to run, {len(keys) - len(waiting)} finished earlier, {len(cases)} in all.")
+    if any(_record(folders[index])["key"] for index in waiting):
+        _set_aside(batch.folder, batch.names)
 
     for index in sorted(set(range(len(cases))).difference(waiting)):
         yield _outcome(cases[index], folders[index], " ".join(cases[index].problems))
-    tasks = [partial(_attempt, work, cases[index], folders[index], keys[index]) for index in waiting]
+    tasks = [partial(_attempt, work, batch.command, cases[index], folders[index], keys[index]) for index in waiting]
     if tasks:
         runner.progress(0, len(tasks))
         processes = min(runner.jobs or min(usable_cores(), _DEFAULT_PROCESSES), len(tasks))
@@ -201,19 +231,32 @@ def _listing(folder: Path) -> dict[str, int]:
     }
 
 
-def _attempt(work: Work, case: Case, folder: Path, key: str) -> str:
+def _set_aside(folder: Path, names: Iterable[str]) -> None:
+    try:
+        for name in (name for name in names if (folder / name).is_file()):
+            (folder / EARLIER / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).replace(folder / EARLIER / name)
+    except OSError as error:
+        raise unwritable(error, folder) from error
+
+
+def _attempt(work: Work, command: str, case: Case, folder: Path, key: str) -> str:
     """Run in a worker. Returns the error, which is empty once the answer is on disk."""
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
-        if _is_finished(folder, key):  # by a worker that was lost before it could say so
-            return ""
-        stale, before = {_RECORD, _TRACE, *_record(folder)["files"]}, _listing(folder)
-        for name in [name for name in before if name in stale or Path(name).name.startswith(".partial-")]:
-            (folder / name).unlink(missing_ok=True)
-            del before[name]
-        answer = work(case, folder)
-        files = sorted(name for name, time in _listing(folder).items() if before.get(name) != time)
-        write_result(folder / _RECORD, {"key": key, "files": files, "answer": answer}, format_version=_FORMAT_VERSION)
+        with claim_folder(folder, [_RECORD], []):  # on a cluster, a case can outlive the batch that began it
+            if _is_finished(folder, key):  # by a worker that was lost before it could say so
+                return ""
+            for path in [folder / _TRACE, *folder.rglob(".partial-*")]:
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            written = set(map(str, _record(folder)["files"]))
+            _set_aside(folder, [_RECORD, *written.intersection(_listing(folder))])
+            before = _listing(folder)
+            answer = work(case, folder)
+            files = sorted(name for name, time in _listing(folder).items() if before.get(name) != time)
+            record = {"command": command, "key": key, "files": files, "answer": answer}
+            write_result(folder / _RECORD, record, format_version=_FORMAT_VERSION)
+            shutil.rmtree(folder / EARLIER, ignore_errors=True)
     except RegkitError as error:
         return str(error)
     except Exception as error:  # noqa: BLE001 - whatever goes wrong in one case must not end the batch

@@ -9,7 +9,7 @@ from typing import Any
 from regkit.analysis.cutoffs import find_cutoff
 from regkit.analysis.positivity import Score
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.models.classifier import load_classifier
 from regkit.slides.cohort import Case, CaseSlide, read_cohort
 from regkit.stains.markers import Marker, find_marker
@@ -19,6 +19,7 @@ from regkit.workflows.batch import (
     Row,
     Runner,
     Work,
+    batch_in,
     he_of,
     marker_of,
     model_stamp,
@@ -39,7 +40,7 @@ def batch_align(sheet: StrPath, output_dir: StrPath, *, mpp: float | None = None
     cases = _needing(
         read_cohort(sheet, mpp=mpp), lambda case: len(case.slides) > len(case.blocks), "block of two slides"
     )
-    return _run(sheet, cases, _align, output_dir, lambda _: "align", runner)
+    return _run("align", sheet, cases, _align, output_dir, lambda _: "align", runner)
 
 
 def batch_quantify(
@@ -77,7 +78,8 @@ def batch_quantify(
     def own_settings(case: Case) -> list[Any]:
         return [settings[markers[slide.stain].name] for slide in case.slides if slide.stain in markers]
 
-    return _run(sheet, cases, work, output_dir, own_settings, runner)
+    command = f"quantify --marker {wanted.name}" if wanted else "quantify"
+    return _run(command, sheet, cases, work, output_dir, own_settings, runner)
 
 
 def batch_classify(
@@ -88,7 +90,15 @@ def batch_classify(
     stain = classifier.marker or "H&E"
     cases = _needing(cases, lambda case: bool(_stained(case, stain)), f"{stain} slide")
     work, settings = partial(_classify, Path(model).absolute(), stain), ["classify", model_stamp(classifier.model)]
-    return _run(sheet, cases, work, output_dir, lambda _: settings, runner)
+    return _run(
+        f"classify, on {stain}" if classifier.marker else "classify",
+        sheet,
+        cases,
+        work,
+        output_dir,
+        lambda _: settings,
+        runner,
+    )
 
 
 def _needing(cases: list[Case], has: Callable[[Case], bool], what: str) -> list[Case]:
@@ -96,15 +106,21 @@ def _needing(cases: list[Case], has: Callable[[Case], bool], what: str) -> list[
 
 
 def _run(
-    sheet: StrPath, cases: list[Case], work: Work, output_dir: StrPath, settings: Callable[[Case], Any], runner: Runner
+    command: str,
+    sheet: StrPath,
+    cases: list[Case],
+    work: Work,
+    output_dir: StrPath,
+    settings: Callable[[Case], Any],
+    runner: Runner,
 ) -> list[Row]:
-    check_folder(output_dir, [RESULTS], [sheet])
-    found = {
-        outcome.case.name: outcome.answer or [{"status": "error", "reason": outcome.error}]
-        for outcome in run_cases(cases, work, output_dir, settings, runner)
-    }
-    rows = [{"case": case.name, **row} for case in cases for row in found[case.name]]
-    write_rows(Path(output_dir) / RESULTS, rows, _FIRST)
+    with batch_in(output_dir, f"batch {command}", sheet) as batch:
+        found = {
+            outcome.case.name: outcome.answer or [{"status": "error", "reason": outcome.error}]
+            for outcome in run_cases(cases, work, batch, settings, runner)
+        }
+        rows = [{"case": case.name, **row} for case in cases for row in found[case.name]]
+        write_rows(Path(output_dir) / RESULTS, rows, _FIRST)
     return rows
 
 

@@ -1,6 +1,5 @@
 """From a lab's labelled cases to the cut-off of one scorer."""
 
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,9 +7,11 @@ import numpy as np
 
 from regkit.analysis.cutoffs import Cutoff, Scorer, cutoffs_path, find_cutoff, store_cutoff
 from regkit.analysis.roc import area_under_curve, cross_validated_calls, roc_curve, youden_cutoff
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, atomic_path, check_folder, write_result
+from regkit.core.files import StrPath, check_folder, write_result
 from regkit.core.progress import Progress, no_progress
+from regkit.core.staging import staged_folder
 from regkit.core.tables import as_text, write_table
 from regkit.report.curves import roc_chart
 from regkit.stains.markers import Marker, find_marker
@@ -61,12 +62,21 @@ def calibrate(
     scorer, _ = load_scorer(marker, model, threshold)
     earlier = find_cutoff(scorer, model)
     check_folder(cutoffs_path(model).parent, [cutoffs_path(model).name], [sheet])
-    if output_dir is not None:
-        check_folder(output_dir, FILES, [sheet])
-    cases = score_cases(sheet, marker, scorer, model, truth=truth, score=score, mpp=mpp, progress=progress)
-    if output_dir is not None:
-        check_folder(output_dir, FILES, cases.sources)
+    with claim_folder(output_dir, FILES, [sheet], command="calibrate"):
+        cases = score_cases(sheet, marker, scorer, model, truth=truth, score=score, mpp=mpp, progress=progress)
+        result, calls = _fit(cases, scorer, earlier, cutoffs_path(model), sheet)
+        if output_dir is not None:
+            check_folder(output_dir, FILES, cases.sources)
+            _write(result, cases, calls, Path(output_dir))
+        if result.stored_in:
+            store_cutoff(scorer, result.cutoff, model)
+    return result
 
+
+def _fit(
+    cases: ScoredCases, scorer: Scorer, earlier: Cutoff | None, store: Path, sheet: StrPath
+) -> tuple[Calibration, list[bool]]:
+    """The result, and each slide's cross-validated call."""
     scores, positive = cases.scores, cases.positive
     n_positive, n_negative = (len(set(cases.names[chosen])) for chosen in (positive, ~positive))
     if min(n_positive, n_negative) < MIN_CASES:
@@ -85,18 +95,13 @@ def calibrate(
         notes += [f"It replaces the cut-off of {earlier.percent:g}%."] if earlier and earlier.percent != percent else []
         if min(n_positive, n_negative) < _FEW_CASES:
             notes.append(f"With under {_FEW_CASES} cases of a kind, the cut-off and its figures are rough.")
-    result = Calibration(scorer, cutoff, cutoffs_path(model) if is_useful else None, tuple(notes))
-    if output_dir is not None:
-        _write(result, cases, calls.tolist(), Path(output_dir))
-    if is_useful:
-        store_cutoff(scorer, cutoff, model)
-    return result
+    return Calibration(scorer, cutoff, store if is_useful else None, tuple(notes)), calls.tolist()
 
 
 def _write(result: Calibration, cases: ScoredCases, held_out_calls: list[bool], folder: Path) -> None:
     words, percent = ("negative", "positive"), result.cutoff.percent
-    with ExitStack() as stack:
-        summary, table, curve, picture = (stack.enter_context(atomic_path(folder / name)) for name in FILES)
+    with staged_folder(folder, FILES) as staged:
+        summary, table, curve, picture = (staged / name for name in FILES)
         rows = zip(cases.names.tolist(), cases.positive.tolist(), cases.scores.tolist(), held_out_calls, strict=True)
         write_table(
             table,
@@ -107,5 +112,5 @@ def _write(result: Calibration, cases: ScoredCases, held_out_calls: list[bool], 
         points = np.column_stack([thresholds, true, 1 - false]).round(4).tolist()
         write_table(curve, ["threshold", "sensitivity", "specificity"], points)
         picture.write_bytes(roc_chart(cases.scores, cases.positive, percent))
-        content = {"status": "done" if result.stored_in else "undetermined", **asdict(result)}
+        content = {"command": "calibrate", "status": "done" if result.stored_in else "undetermined", **asdict(result)}
         write_result(summary, content | {"stored_in": result.stored_in and str(result.stored_in)}, format_version=1)

@@ -6,8 +6,9 @@ import numpy as np
 import shapely
 
 from regkit.analysis.diagnosis import diagnose, lesion_tiles
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
@@ -44,9 +45,7 @@ def classify(
         exact: Run the network in fp32 throughout.
     """
     classifier = load_classifier(model)
-    with opened(slide, mpp=mpp) as slide:
-        if output_dir is not None:
-            check_folder(output_dir, FILES, [slide.path])
+    with opened(slide, mpp=mpp) as slide, claim_folder(output_dir, FILES, [slide.path], command="classify"):
         found = find_tissue(slide)
         if grid := _as_one_tile(slide, classifier.model.card, target_mpp):
             tissue = found.mask.with_pixels(np.ones_like(found.mask.pixels))
@@ -78,8 +77,8 @@ def classify(
                 "precision": precision,
             },
         )
-    if output_dir is not None:
-        write_classification(result, Path(output_dir))
+        if output_dir is not None:
+            write_classification(result, Path(output_dir))
     return result
 
 

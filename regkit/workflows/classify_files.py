@@ -1,6 +1,5 @@
 """The folder that `regkit classify` writes. docs/classify.md describes it."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
@@ -8,7 +7,8 @@ import numpy as np
 import shapely
 
 from regkit.core.arrays import Array
-from regkit.core.files import atomic_path, write_result
+from regkit.core.files import write_result
+from regkit.core.staging import staged_folder
 from regkit.core.tables import as_text, write_table
 from regkit.report.class_map import class_colors, draw_class_map
 from regkit.slides.annotations.files import write_geojson
@@ -21,13 +21,13 @@ FILES = ("summary.json", "tiles.csv", "lesion.geojson", "tiles.geojson", "class_
 
 def write_classification(result: Classification, folder: Path) -> None:
     """Write all the files or none."""
-    with ExitStack() as stack:
-        summary, table, lesion, tiles, picture = (stack.enter_context(atomic_path(folder / name)) for name in FILES)
+    with staged_folder(folder, FILES) as staged:
+        summary, table, lesion, tiles, picture = (staged / name for name in FILES)
         _write_tiles(table, result)
         write_geojson(lesion, [lesion_annotations(result)], bounds=result.slide.bounds)
         write_geojson(tiles, [_tile_squares(result)], bounds=result.slide.bounds)
         picture.write_bytes(cv2.imencode(".png", class_map_of(result)[..., ::-1])[1].tobytes())
-        content = result.summary() | {"slide": result.slide.to_json(folder.absolute())}
+        content = {"command": "classify"} | result.summary() | {"slide": result.slide.to_json(folder.absolute())}
         write_result(summary, content, format_version=FORMAT_VERSION)
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from regkit.analysis.clustering import MIN_TILES, WEAK_SILHOUETTE, compare_clusters, find_clusters
 from regkit.core.arrays import Array
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
@@ -68,8 +69,8 @@ def cluster(
         named = markers or [_named_in(slide.path, notes) for slide in stained]
         stains = [find_marker(marker) if isinstance(marker, str) else marker for marker in named]
         names = check_markers(stains, len(stained), tile_um)
-        if output_dir is not None:
-            check_folder(output_dir, FILES, [*(slide.path for slide in (fixed, *stained)), regions])
+        inputs = [*(slide.path for slide in (fixed, *stained)), regions]
+        stack.enter_context(claim_folder(output_dir, FILES, inputs, command="cluster"))
         network = load_encoder(encoder) if encoder else None
         scope = find_scope(fixed, None, None, force=False)
         within = inside_lesion(scope.tissue, fixed, regions) if regions else scope.tissue

@@ -13,6 +13,7 @@ from regkit.analysis.clustering import Clusters, Contrast
 from regkit.core.arrays import Array
 from regkit.core.grid import TileGrid
 from regkit.core.raster import Raster
+from regkit.core.staging import staged_folder
 from regkit.registration.alignment import Alignment
 from regkit.report.charts import as_png, literal, new_chart
 from regkit.report.class_map import class_colors, draw_class_map
@@ -96,9 +97,11 @@ def write_clustering(result: Clustering, folder: Path, slide: Slide, overview: R
         {"objectType": "annotation", "name": name, "classification": {"name": name, "color": color}}
         for name, color in zip(names, colors, strict=True)
     ]
-    write_geojson(folder / "clusters.geojson", [Annotations.of(outlines, properties)], bounds=slide.bounds)
     x, y = result.grid.centers_xy.round(1).T
-    write_study(folder, result.summary(), {"x": x, "y": y, "cluster": labels + 1, **result.scores}, pictures)
+    columns = {"x": x, "y": y, "cluster": labels + 1, **result.scores}
+    with staged_folder(folder, FILES) as staged:
+        write_geojson(staged / "clusters.geojson", [Annotations.of(outlines, properties)], bounds=slide.bounds)
+        write_study(staged, {"command": "cluster"} | result.summary(), columns, pictures)
 
 
 def _examples(result: Clustering, slide: Slide, names: Sequence[str], colors: Sequence[list[int]]) -> Array:

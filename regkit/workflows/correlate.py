@@ -9,8 +9,9 @@ import numpy as np
 
 from regkit.analysis.marker_pairs import PairCorrelation, correlate_pair
 from regkit.core.arrays import Array
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.registration.alignment import Alignment
@@ -76,8 +77,8 @@ def correlate(
     with ExitStack() as stack:
         opened = open_slides(stack, [*slides, *filter(None, [he])], mpp)
         stained, fixed = opened[: len(slides)], opened[-1 if he else 0]
-        if output_dir is not None:
-            check_folder(output_dir, FILES, [*(slide.path for slide in opened), regions])
+        inputs = [*(slide.path for slide in opened), regions]
+        stack.enter_context(claim_folder(output_dir, FILES, inputs, command="correlate"))
         scope = find_scope(fixed, None, None, force=False)
         within = inside_lesion(scope.tissue, fixed, regions) if regions else scope.tissue
         moved = aligned_to(fixed, stained if he else stained[1:], output_dir)
@@ -110,36 +111,36 @@ def correlate(
         if measure == _STAND_IN:
             notes.append("The pixels are too coarse to count nuclei. The stand-in removes only part of their effect.")
 
-    pairs = []
-    for one, other in combinations(range(len(slides)), 2):
-        if why := refusals[one] or refusals[other]:
-            pairs.append(PairCorrelation((names[one], names[other]), reason=why))
-        else:
-            both, raw = (np.array([each[one], each[other]]) for each in (scores, unaligned))
-            pairs.append(correlate_pair((names[one], names[other]), tiling.cells, both, density, raw))
-    if any(pair.pearson_r is not None and pair.n_tiles < _FEW_TILES for pair in pairs):
-        notes.append(f"There are fewer than {_FEW_TILES} tiles; a smaller --tile-um gives more.")
-    result = Correlation(
-        pairs=pairs,
-        tiling=tiling,
-        scores={names[index]: values for index, values in scores.items()},
-        unaligned={names[index]: values for index, values in unaligned.items()},
-        units={names[index]: each.unit for index, each in maps.items()},
-        cell_density=density,
-        cell_density_measure=measure,
-        alignments=moved,
-        notes=tuple(notes),
-        settings={
-            "slides": [str(slide.path) for slide in stained],
-            "fixed": str(fixed.path),
-            "regions": regions and str(regions),
-            "mpp": fixed.mpp,
-            "tile_um": side_um,
-            "score": score,
-        },
-    )
-    if output_dir is not None:
-        write_correlation(result, Path(output_dir), {names[index]: each for index, each in views.items()})
+        pairs = []
+        for one, other in combinations(range(len(slides)), 2):
+            if why := refusals[one] or refusals[other]:
+                pairs.append(PairCorrelation((names[one], names[other]), reason=why))
+            else:
+                both, raw = (np.array([each[one], each[other]]) for each in (scores, unaligned))
+                pairs.append(correlate_pair((names[one], names[other]), tiling.cells, both, density, raw))
+        if any(pair.pearson_r is not None and pair.n_tiles < _FEW_TILES for pair in pairs):
+            notes.append(f"There are fewer than {_FEW_TILES} tiles; a smaller --tile-um gives more.")
+        result = Correlation(
+            pairs=pairs,
+            tiling=tiling,
+            scores={names[index]: values for index, values in scores.items()},
+            unaligned={names[index]: values for index, values in unaligned.items()},
+            units={names[index]: each.unit for index, each in maps.items()},
+            cell_density=density,
+            cell_density_measure=measure,
+            alignments=moved,
+            notes=tuple(notes),
+            settings={
+                "slides": [str(slide.path) for slide in stained],
+                "fixed": str(fixed.path),
+                "regions": regions and str(regions),
+                "mpp": fixed.mpp,
+                "tile_um": side_um,
+                "score": score,
+            },
+        )
+        if output_dir is not None:
+            write_correlation(result, Path(output_dir), {names[index]: each for index, each in views.items()})
     return result
 
 

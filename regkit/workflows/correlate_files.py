@@ -10,6 +10,7 @@ import numpy as np
 from regkit.analysis.marker_pairs import PairCorrelation
 from regkit.core.arrays import Array
 from regkit.core.raster import Raster
+from regkit.core.staging import staged_folder
 from regkit.registration.alignment import Alignment
 from regkit.report.charts import as_png, literal, new_chart
 from regkit.report.heatmap import draw_heatmap
@@ -76,7 +77,9 @@ def write_correlation(result: Correlation, folder: Path, views: Mapping[str, Ras
         "scatter.png": _scatter(result, found) if found else None,
         "heatmaps.png": _heatmaps(result, views) if views and len(result.tiling) else None,
     }
-    write_study(folder, result.summary(), columns if views else dict.fromkeys("xy", x[:0]), pictures)
+    summary = {"command": "correlate"} | result.summary()
+    with staged_folder(folder, FILES) as staged:
+        write_study(staged, summary, columns if views else dict.fromkeys("xy", x[:0]), pictures)
 
 
 def _scatter(result: Correlation, pairs: Sequence[PairCorrelation]) -> bytes:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, write_bytes
 from regkit.core.progress import Progress, no_progress
@@ -38,6 +39,11 @@ def run_demo(output_dir: StrPath, *, progress: Progress = no_progress) -> Demo:
     folder, cases = Path(output_dir), _cases()
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _NOTE).exists():
         raise RegkitError("holds other files, which the demo could overwrite", "Give a new folder with -o", folder)
+    with claim_folder(folder, [_NOTE], []):
+        return _run(folder, cases, progress)
+
+
+def _run(folder: Path, cases: list[SimulatedCase], progress: Progress) -> Demo:
     write_bytes(folder / _NOTE, b"`regkit demo` simulated these slides, and replaces them when it runs again.\n")
     sheet = write_cohort(cases, folder, progress=lambda done, total: progress(45 * done // total, _STEPS))
 

@@ -10,8 +10,9 @@ from regkit.analysis.cutoffs import find_cutoff
 from regkit.analysis.positivity import NucleusCalls, Samples, StainedCells, TileCalls
 from regkit.analysis.scores import score_slide
 from regkit.core.arrays import Array
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
@@ -74,10 +75,11 @@ def quantify(
     if alignment is not None and not isinstance(alignment, Alignment):
         alignment = Alignment.load(alignment)
 
-    with opened(slide, mpp=mpp) as slide:
+    with (
+        opened(slide, mpp=mpp) as slide,
+        claim_folder(output_dir, FILES, [slide.path, regions, alignment_path], command="quantify"),
+    ):
         mpp = slide.require_mpp()
-        if output_dir is not None:
-            check_folder(output_dir, FILES, [slide.path, regions, alignment_path])
         scope = find_scope(slide, regions, alignment, force=force)
         samples: Samples
         nuclei = called = None
@@ -139,8 +141,6 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
     stored = read_quantification(folder)
     mpp, tile_um = stored.settings["mpp"], stored.settings["tile_um"]
     _check_settings(stored.marker, threshold, tile_um)
-    if output_dir is not None:
-        check_folder(output_dir, FILES, [Path(folder) / "summary.json"])
     called, samples = _call(stored.nuclei, stored.marker, threshold, mpp)
     scores = score_slide(samples, stored.tissue, stored.regions, tile_um)
     scorer, model = replace(stored.scorer, threshold=threshold), stored.settings.get("model")
@@ -162,7 +162,7 @@ def rescore(folder: StrPath, output_dir: StrPath | None = None, *, threshold: fl
         cutoff=find_cutoff(scorer, None if model == "shipped" else model),
     )
     if output_dir is not None:
-        with ExitStack() as stack:
+        with claim_folder(output_dir, FILES, [Path(folder) / FILES[0]], command="quantify"), ExitStack() as stack:
             slide = None
             with suppress(RegkitError):  # it has been moved or replaced
                 slide = stack.enter_context(stored.slide.open())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from regkit.analysis.cutoffs import Scorer
 from regkit.analysis.regions import Region
 from regkit.analysis.scores import NO_COUNTERPART
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, atomic_path, read_result, require_file, write_result
+from regkit.core.files import StrPath, read_result, require_file, write_result
 from regkit.core.raster import Raster
+from regkit.core.staging import staged_folder
 from regkit.core.tables import as_text, write_columns, write_table
 from regkit.nuclei.counting import Nuclei
 from regkit.nuclei.detector import CLASSES
@@ -81,38 +82,30 @@ def write_quantification(
     geojson: bool = False,
 ) -> None:
     """Write all the files or none. Pictures need the slide. Files left by an earlier run there are removed."""
-    earlier, names, summary = _files_of_earlier_run(folder), [], result.summary()
-    with ExitStack() as stack:
-
-        def staged(name: str) -> Path:
-            names.append(name)
-            return stack.enter_context(atomic_path(folder / name))
-
-        summary_path = staged("summary.json")  # the first to be staged is the last to appear
-        write_columns(staged("tiles.csv"), result.tiles)
-        _write_png(staged("tissue.png"), result.tissue.pixels.view(np.uint8) * 255)
+    summary = result.summary()
+    with staged_folder(folder, [FILES[0], *_files_of_earlier_run(folder)]) as staged:
+        write_columns(staged / "tiles.csv", result.tiles)
+        _write_png(staged / "tissue.png", result.tissue.pixels.view(np.uint8) * 255)
         if result.nuclei is not None:
-            write_columns(staged("nuclei.csv"), _nucleus_columns(result.nuclei, result.detector_labels))
+            write_columns(staged / "nuclei.csv", _nucleus_columns(result.nuclei, result.detector_labels))
         if result.regions:
-            _write_region_table(staged("region_scores.csv"), summary)
-            write_geojson(staged("scored_regions.geojson"), [_scored_regions(result)], bounds=result.slide.bounds)
+            _write_region_table(staged / "region_scores.csv", summary)
+            write_geojson(staged / "scored_regions.geojson", [_scored_regions(result)], bounds=result.slide.bounds)
         if geojson and result.nuclei is not None:
-            write_geojson(staged("nuclei.geojson"), _outlines(result.nuclei), bounds=result.slide.bounds)
+            write_geojson(staged / "nuclei.geojson", _outlines(result.nuclei), bounds=result.slide.bounds)
         elif geojson:
-            write_geojson(staged("tiles.geojson"), [_tile_squares(result)], bounds=result.slide.bounds)
+            write_geojson(staged / "tiles.geojson", [_tile_squares(result)], bounds=result.slide.bounds)
         if slide and overview:
-            _write_png(staged("heatmap.png"), heatmap_of(result, overview)[..., ::-1])
-            _write_png(staged("fields.png"), fields_of(result, slide)[..., ::-1])
+            _write_png(staged / "heatmap.png", heatmap_of(result, overview)[..., ::-1])
+            _write_png(staged / "fields.png", fields_of(result, slide)[..., ::-1])
         stored = {
             "slide": result.slide.to_json(folder.absolute()),
             "white_rgb": np.round(result.white_rgb, 2).tolist(),
             "tissue_grid": {"origin_xy": result.tissue.origin_xy, "downsample": result.tissue.downsample},
             "remarks": result.remarks,
-            "files": names,
+            "files": [FILES[0], *sorted(path.name for path in staged.iterdir())],
         }
-        write_result(summary_path, summary | stored, format_version=FORMAT_VERSION)
-    for name in earlier.difference(names):
-        (folder / name).unlink(missing_ok=True)
+        write_result(staged / FILES[0], {"command": "quantify"} | summary | stored, format_version=FORMAT_VERSION)
 
 
 def read_quantification(folder: StrPath) -> Stored:

@@ -118,6 +118,7 @@ def _link(slide: Slide, alignment: Alignment, force: bool) -> _Link:
         cause = f"is not a slide that this alignment was made for ({alignment.fixed.path.name}, "
         raise RegkitError(f"{cause}{alignment.moving.path.name})", "Give this slide's own alignment", slide.path)
     other = alignment.moving if is_fixed else alignment.fixed
+    other.refuse_if_replaced()
     return _Link(alignment.usable_mapping(allow_review=force), other, is_fixed)
 
 

@@ -1,14 +1,13 @@
 """What the folders of `correlate` and `cluster` share: a summary, a table of tiles and some pictures."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import cv2
 
 from regkit.core.arrays import Array
-from regkit.core.files import atomic_path, write_result
+from regkit.core.files import write_bytes, write_result
 from regkit.core.tables import as_text, write_table
 from regkit.registration.alignment import Alignment
 
@@ -16,18 +15,15 @@ from regkit.registration.alignment import Alignment
 def write_study(
     folder: Path, summary: Mapping[str, Any], columns: Mapping[str, Array], pictures: Mapping[str, Array | bytes | None]
 ) -> None:
-    """Write all the files or none. A picture is RGB or PNG bytes; for None, an earlier run's is removed."""
-    with ExitStack() as stack:
-        write_result(stack.enter_context(atomic_path(folder / "summary.json")), summary, format_version=1)
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        cells = ([cell if cell == cell else None for cell in row] for row in rows)  # NaN is an empty cell
-        write_table(stack.enter_context(atomic_path(folder / "tiles.csv")), list(map(as_text, columns)), cells)
-        for name, picture in pictures.items():
-            if picture is not None:
-                data = picture if isinstance(picture, bytes) else cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
-                stack.enter_context(atomic_path(folder / name)).write_bytes(data)
-    for name in (name for name, picture in pictures.items() if picture is None):
-        (folder / name).unlink(missing_ok=True)
+    """Write into a staged folder. A picture is RGB or PNG bytes, or None if there is nothing to show."""
+    write_result(folder / "summary.json", summary, format_version=1)
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    cells = ([cell if cell == cell else None for cell in row] for row in rows)  # NaN is an empty cell
+    write_table(folder / "tiles.csv", list(map(as_text, columns)), cells)
+    for name, picture in pictures.items():
+        if picture is not None:
+            data = picture if isinstance(picture, bytes) else cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
+            write_bytes(folder / name, data)
 
 
 def alignment_summaries(alignments: Sequence[Alignment]) -> list[dict[str, Any]]:

@@ -9,8 +9,9 @@ from regkit.analysis.cutoffs import find_cutoff
 from regkit.analysis.glioma_stains import ATRX, DEFAULT_CUTOFFS, IDH1, Band
 from regkit.analysis.glioma_terms import kind_of
 from regkit.core.errors import RegkitError
-from regkit.core.files import StrPath, check_folder
+from regkit.core.files import StrPath
 from regkit.core.progress import Progress, no_progress
+from regkit.core.staging import staged_folder
 from regkit.models.classifier import load_classifier
 from regkit.slides.cohort import Case, read_cohort
 from regkit.stains.markers import find_marker
@@ -18,6 +19,7 @@ from regkit.workflows.batch import (
     RESULTS,
     Runner,
     Tell,
+    batch_in,
     he_of,
     marker_of,
     model_stamp,
@@ -27,7 +29,7 @@ from regkit.workflows.batch import (
 )
 from regkit.workflows.quantify_scorer import load_scorer
 from regkit.workflows.subclassify_case import NO_LESION, STAND_INS, Methods, measure_case, scored_marker
-from regkit.workflows.subclassify_report import FILES, write_case_report, write_cohort_report
+from regkit.workflows.subclassify_report import REPORT, SUMMARY, write_case_report, write_cohort_report
 from regkit.workflows.subclassify_result import COLUMNS, Bands, Subclassification, row_of
 
 
@@ -60,22 +62,23 @@ def subclassify(
     if lesion not in ("auto", *STAND_INS):
         raise RegkitError(f"there is no lesion source {lesion!r}", "Use auto, tissue or density")
     cases = read_cohort(sheet, mpp=mpp)
-    check_folder(folder, (RESULTS, *FILES), [sheet])
     models = {name: Path(model).absolute() for name, model in ((IDH1, idh1_model), (ATRX, atrx_model)) if model}
     methods = Methods(lesion, Path(he_model).absolute() if he_model else None, models)
     bands, stamps = _scorers(methods)
     for line in _warnings(cases, methods):
         tell(line)
 
-    rows = {}
-    for outcome in run_cases(cases, partial(measure_case, methods), folder, lambda _: [lesion, stamps], runner):
-        rows[outcome.case.name] = row = row_of(outcome, bands)
-        write_case_report(outcome, row)
-    ordered = [rows[case.name] for case in cases]
-    write_rows(folder / RESULTS, ordered, COLUMNS)
     settings = {"lesion": lesion, "he_model": he_model, "idh1_model": idh1_model, "atrx_model": atrx_model}
-    report = write_cohort_report(folder, ordered, {name: value and str(value) for name, value in settings.items()})
-    return Subclassification(ordered, folder / RESULTS, report)
+    with batch_in(folder, "subclassify", sheet, (SUMMARY, RESULTS, REPORT)) as batch:
+        rows = {}
+        for outcome in run_cases(cases, partial(measure_case, methods), batch, lambda _: [lesion, stamps], runner):
+            rows[outcome.case.name] = row = row_of(outcome, bands)
+            write_case_report(outcome, row)
+        ordered = [rows[case.name] for case in cases]
+        with staged_folder(folder, batch.names) as staged:
+            write_rows(staged / RESULTS, ordered, COLUMNS)
+            write_cohort_report(staged, ordered, {name: value and str(value) for name, value in settings.items()})
+    return Subclassification(ordered, folder / RESULTS, folder / REPORT)
 
 
 def _scorers(methods: Methods) -> tuple[Bands, dict[str, Any]]:

@@ -18,7 +18,7 @@ from regkit.workflows.batch import Outcome, Row
 from regkit.workflows.subclassify_case import Measured
 from regkit.workflows.subclassify_result import PREFIXES
 
-FILES = ("report.html", "summary.json")
+REPORT, SUMMARY = "report.html", "summary.json"
 
 _GROUPS = {
     "IDH1-mutant": (IDH1, (ASTROCYTOMA, OLIGODENDROGLIOMA)),
@@ -45,10 +45,10 @@ def write_case_report(outcome: Outcome, row: Row) -> None:
     blocks.append(table([], [fact for fact in facts.items() if fact[1]]))
     if not outcome.error:
         blocks += _evidence(outcome, row)
-    write_page(outcome.folder / "report.html", f"Case {case.name}", blocks)
+    write_page(outcome.folder / REPORT, f"Case {case.name}", blocks)
 
 
-def write_cohort_report(folder: Path, rows: Sequence[Row], settings: Mapping[str, Any]) -> Path:
+def write_cohort_report(folder: Path, rows: Sequence[Row], settings: Mapping[str, Any]) -> None:
     """The page, and its figures as summary.json."""
     statuses, subtypes = (
         Counter(row["status"] for row in rows),
@@ -78,9 +78,10 @@ def write_cohort_report(folder: Path, rows: Sequence[Row], settings: Mapping[str
         for row in rows
     )
     blocks += [heading("Cases"), table(header[: None if known else -1], lines)]
-    write_result(folder / FILES[1], summary | {"settings": dict(settings)}, format_version=1)
-    write_page(folder / FILES[0], "Glioma subclassification", blocks)
-    return folder / FILES[0]
+    write_result(
+        folder / SUMMARY, {"command": "subclassify"} | summary | {"settings": dict(settings)}, format_version=1
+    )
+    write_page(folder / REPORT, "Glioma subclassification", blocks)
 
 
 def _evidence(outcome: Outcome, row: Row) -> Iterator[Html]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
-from regkit.core.files import StrPath, check_folder, write_result
+from regkit.core.files import StrPath, write_result
 from regkit.core.progress import Progress, no_progress
+from regkit.core.staging import staged_folder
 from regkit.models.folder import CARD_NAME, ModelFolder
 from regkit.models.recipes import read_recipe
 from regkit.nuclei.detector import CLASSES, OTHER, Detector, load_detector
@@ -18,6 +21,8 @@ from regkit.nuclei.matching import Agreement, match_centers
 from regkit.nuclei.training_data import hold_out, read_fields
 
 METRICS_NAME = "metrics.json"
+
+_FILES = (CARD_NAME, METRICS_NAME, "weights.onnx", "weights.safetensors")
 
 
 @dataclass(frozen=True)
@@ -51,34 +56,38 @@ def train_nuclei(
     """
     if data is None and (recipe is None or validation or classes or mpp):
         raise RegkitError("no marked nuclei are given", "Give COCO JSON or QuPath GeoJSON, or a --recipe alone")
-    check_folder(output_dir, (CARD_NAME, METRICS_NAME), [data, validation])
-    with optional_imports("training"):
-        from regkit.nuclei import maskrcnn_training, unet_training
-
-    kinds = {"maskrcnn": maskrcnn_training.Recipe, "unet": unet_training.Recipe}
-    plan = read_recipe(recipe, kinds) if recipe else maskrcnn_training.Recipe()
-    plan = plan if steps is None else replace(plan, steps=steps)
-    if isinstance(plan, unet_training.Recipe):
-        if data or backbone:
-            fix = "Give it alone, or use --finetune to adapt that detector to your fields"
-            raise RegkitError("trains the shipped detector, on simulated fields", fix, recipe)
+    with claim_folder(output_dir, _FILES, [data, validation]), staged_folder(output_dir, _FILES) as staged:
         with optional_imports("training"):
-            return _with_metrics(unet_training.train_on_simulation(plan, output_dir, progress=progress), {})
+            from regkit.nuclei import maskrcnn_training, unet_training
 
-    plan = replace(plan, backbone=backbone or plan.backbone)
-    if data is None:
-        model = maskrcnn_training.train_on_simulation(plan, output_dir, progress=progress)
-        return _with_metrics(model, {"measured_on": "other simulated fields", **model.card.settings["validation"]})
-    fields, held_out, measured_on = _split(data, validation, mpp, plan.mpp, classes, plan.seed)
-    for field in (*fields, *held_out):
-        if not field.is_outlined:
-            fix = "Outline them all, or use --finetune, which learns from points"
-            raise RegkitError("some of its nuclei are points or boxes, and Mask R-CNN needs outlines", fix, field.image)
-    masked, checks = ([field.masked() for field in part] for part in (fields, held_out))
-    source = _describe(fields)
-    model = maskrcnn_training.train_maskrcnn(masked, checks, output_dir, plan, trained_on=source, progress=progress)
-    figures = model.card.settings["validation"] | {"f1": _f1(load_detector(model.path), held_out)}
-    return _with_metrics(model, _measured(measured_on, held_out, figures))
+        kinds = {"maskrcnn": maskrcnn_training.Recipe, "unet": unet_training.Recipe}
+        plan = read_recipe(recipe, kinds) if recipe else maskrcnn_training.Recipe()
+        plan = plan if steps is None else replace(plan, steps=steps)
+        if isinstance(plan, unet_training.Recipe):
+            if data or backbone:
+                fix = "Give it alone, or use --finetune to adapt that detector to your fields"
+                raise RegkitError("trains the shipped detector, on simulated fields", fix, recipe)
+            with optional_imports("training"):
+                return _with_metrics(output_dir, unet_training.train_on_simulation(plan, staged, progress=progress), {})
+
+        plan = replace(plan, backbone=backbone or plan.backbone)
+        if data is None:
+            model = maskrcnn_training.train_on_simulation(plan, staged, progress=progress)
+            return _with_metrics(
+                output_dir, model, {"measured_on": "other simulated fields", **model.card.settings["validation"]}
+            )
+        fields, held_out, measured_on = _split(data, validation, mpp, plan.mpp, classes, plan.seed)
+        for field in (*fields, *held_out):
+            if not field.is_outlined:
+                fix = "Outline them all, or use --finetune, which learns from points"
+                raise RegkitError(
+                    "some of its nuclei are points or boxes, and Mask R-CNN needs outlines", fix, field.image
+                )
+        masked, checks = ([field.masked() for field in part] for part in (fields, held_out))
+        source = _describe(fields)
+        model = maskrcnn_training.train_maskrcnn(masked, checks, staged, plan, trained_on=source, progress=progress)
+        figures = model.card.settings["validation"] | {"f1": _f1(load_detector(model.path), held_out)}
+        return _with_metrics(output_dir, model, _measured(measured_on, held_out, figures))
 
 
 def finetune_nuclei(
@@ -94,15 +103,16 @@ def finetune_nuclei(
 ) -> TrainedModel:
     """Adapt the shipped detector, or one at `start` that came from it, to points or outlines. See `train_nuclei`."""
     before = load_detector(start)
-    check_folder(output_dir, (CARD_NAME, METRICS_NAME), [data, validation, before.model.path / CARD_NAME])
-    fields, held_out, measured_on = _split(data, validation, mpp, before.model.card.mpp, classes, 0)
-    with optional_imports("training"):
-        from regkit.nuclei.finetuning import finetune
+    inputs = [data, validation, before.model.path / CARD_NAME]
+    with claim_folder(output_dir, _FILES, inputs), staged_folder(output_dir, _FILES) as staged:
+        fields, held_out, measured_on = _split(data, validation, mpp, before.model.card.mpp, classes, 0)
+        with optional_imports("training"):
+            from regkit.nuclei.finetuning import finetune
 
-        length: dict[str, Any] = {} if steps is None else {"steps": steps}
-        model = finetune([field.labelled() for field in fields], output_dir, start=start, progress=progress, **length)
-    figures = {"f1_before": _f1(before, held_out), "f1": _f1(load_detector(model.path), held_out)}
-    return _with_metrics(model, _measured(measured_on, held_out, figures))
+            length: dict[str, Any] = {} if steps is None else {"steps": steps}
+            model = finetune([field.labelled() for field in fields], staged, start=start, progress=progress, **length)
+        figures = {"f1_before": _f1(before, held_out), "f1": _f1(load_detector(model.path), held_out)}
+        return _with_metrics(output_dir, model, _measured(measured_on, held_out, figures))
 
 
 def _split(
@@ -141,6 +151,6 @@ def _measured(measured_on: str, held_out: Sequence[DrawnField], figures: dict[st
     return {"measured_on": measured_on, "n_nuclei": count, **figures} if count else {}
 
 
-def _with_metrics(model: ModelFolder, metrics: dict[str, Any]) -> TrainedModel:
+def _with_metrics(output_dir: StrPath, model: ModelFolder, metrics: dict[str, Any]) -> TrainedModel:
     write_result(model.path / METRICS_NAME, metrics, format_version=1)
-    return TrainedModel(model, metrics)
+    return TrainedModel(replace(model, path=Path(output_dir)), metrics)

@@ -11,7 +11,7 @@ import pytest
 
 from regkit import RegkitError, Runner, read_cohort
 from regkit.workflows import batch_workers
-from regkit.workflows.batch import distinct_names, run_cases
+from regkit.workflows.batch import Batch, batch_in, distinct_names, run_cases
 
 WORK = """
 import os, time
@@ -50,14 +50,16 @@ def batch(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
 
-    def run(*texts, settings=0, **runner):
+    def run(*texts, settings=0, command="test", **runner):
         for name, text in zip("ABCDEF", texts, strict=False):
             if text and not (tmp_path / name).exists():
                 (tmp_path / name).write_text(text)
         rows = "".join(f"{name},HE,{name}\n" for name in "ABCDEF"[: len(texts)])
         (tmp_path / "sheet.csv").write_text(f"case,stain,path\n{rows}")
         cases, work = read_cohort(tmp_path / "sheet.csv"), importlib.import_module("batch_work").work
-        outcomes = run_cases(cases, work, tmp_path / "out", lambda _: settings, Runner(**{"jobs": 1, **runner}))
+        with batch_in(tmp_path / "out", command, tmp_path / "sheet.csv") as held:
+            outcomes = list(run_cases(cases, work, held, lambda _: settings, Runner(**{"jobs": 1, **runner})))
+            (held.folder / "results.csv").write_text(str([each.answer for each in outcomes]))
         return [each.error or each.answer for each in sorted(outcomes, key=lambda each: each.case.name)]
 
     return run
@@ -105,13 +107,31 @@ def test_a_rerun_does_only_what_is_missing_or_changed(batch, tmp_path):
     assert started(tmp_path) == "A"
 
 
+def test_a_rerun_that_goes_wrong_loses_nothing_and_leaves_nothing_untrue(batch, tmp_path):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    batch("one")
+    with pytest.raises(RegkitError, match="holds a result of `regkit test`"):
+        batch("one", command="other")
+    (tmp_path / "A").write_text("bad")
+    with pytest.raises(KeyboardInterrupt):
+        batch("bad", progress=interrupt)
+    left = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*")}
+    assert left == {"earlier-run/results.csv", "cases/A/earlier-run/one.txt", "cases/A/earlier-run/finished.json"}
+    (tmp_path / "A").write_text("mended")
+    assert batch("mended") == ["mended"] and not list(tmp_path.rglob("earlier-run"))
+
+
 def test_a_killed_batch_leaves_no_worker_and_resumes(batch, tmp_path):
     for name, text in zip("ABC", ("one", "slow", "three"), strict=True):
         (tmp_path / name).write_text(text)
     (tmp_path / "sheet.csv").write_text("case,stain,path\nA,HE,A\nB,HE,B\nC,HE,C\n")
     script = (
-        "import regkit, batch_work; from regkit.workflows.batch import run_cases\n"
-        "list(run_cases(regkit.read_cohort('sheet.csv'), batch_work.work, 'out', lambda _: 0, regkit.Runner(jobs=1)))"
+        "import regkit, batch_work; from regkit.workflows.batch import Batch, Path, run_cases\n"
+        "out = Batch(Path('out'), 'test')\n"
+        "list(run_cases(regkit.read_cohort('sheet.csv'), batch_work.work, out, lambda _: 0, regkit.Runner(jobs=1)))"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stderr=subprocess.PIPE) as process:
         try:
@@ -144,7 +164,7 @@ def test_slides_are_never_kept_where_results_are_written(tmp_path):
     slide.write_text("x")
     (tmp_path / "sheet.csv").write_text("case,stain,path\nA,HE,cases/A/he.svs\n")
     with pytest.raises(RegkitError, match="Choose another output folder"):
-        list(run_cases(read_cohort(tmp_path / "sheet.csv"), print, tmp_path, repr, Runner()))
+        list(run_cases(read_cohort(tmp_path / "sheet.csv"), print, Batch(tmp_path, "test"), repr, Runner()))
 
 
 def test_every_case_gets_a_folder_of_its_own():

@@ -36,7 +36,7 @@ def test_slides_and_their_results_calibrate_the_built_in_scorer(regkit_cli, tmp_
     )
     with pytest.raises(RegkitError, match="another marker, model or threshold"):
         regkit.calibrate(cases, "IDH1", threshold=0.3)
-    with pytest.raises(RegkitError, match="overwrite an input"):
+    with pytest.raises(RegkitError, match="holds a result of `regkit quantify`"):
         regkit.calibrate(cases, "IDH1", tmp_path / "5")
 
 
