@@ -1,0 +1,88 @@
+"""The one interface of all aggregators: from a padded batch of bags to an answer for each slide."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from regkit.core.arrays import Array
+from regkit.weak.layout import Layout, bag_layout
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """For B bags of up to N tiles.
+
+    Attributes:
+        logits: (B, classes).
+        representation: (B, R), the slide's vector that the logits are read from.
+        attention: (B, branches, N), which sums to 1 over a bag's tiles. Certain to be there only if asked for.
+        tiles: (B, N, width), for an aggregator with a loss on single tiles.
+    """
+
+    logits: Tensor
+    representation: Tensor
+    attention: Tensor | None = None
+    tiles: Tensor | None = None
+
+
+class Aggregator(nn.Module):
+    """Standardises raw features and embeds each tile. A subclass pools the tiles.
+
+    Attributes:
+        mean: The training tiles' mean feature, which stands for "no information".
+        branches: How many attention maps there are.
+        branch_kind: "head" or "class" where there are several.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    head: nn.Module
+    branches: int = 1
+    branch_kind: ClassVar[str] = ""
+
+    def __init__(self, n_features: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(n_features))
+        self.register_buffer("scale", torch.ones(n_features))
+        self.embed = nn.Linear(n_features, width)
+        self.needs: dict[str, bool] = {}
+
+    def layout(self, features: Tensor | Array, coords: Array | None = None) -> Layout:
+        """Of one bag: `features` is (N, D) and raw. It does not depend on the weights."""
+        return bag_layout(torch.as_tensor(features, dtype=torch.float32), coords, **self.needs)
+
+    def forward(self, features: Tensor, layout: Layout, *, attention: bool = False) -> Output:
+        """`features` is (B, N, D), as the encoder gave them."""
+        layout = layout.map(lambda part: part.expand(len(features), *part.shape[1:]))
+        tiles = nn.functional.linear(features - self.mean, self.embed.weight / self.scale, self.embed.bias)
+        return self.pool(tiles, layout, attention)
+
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+        raise NotImplementedError
+
+    def loss(self, output: Output, layout: Layout, labels: Tensor) -> Tensor:
+        """Of each bag."""
+        return nn.functional.cross_entropy(output.logits, labels, reduction="none")
+
+
+def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    """Over the tiles of (B, branches, N)."""
+    return scores.masked_fill(~mask[:, None], -torch.inf).softmax(-1)
+
+
+def even_weights(mask: Tensor) -> Tensor:
+    """(B, 1, N): the weights of a plain mean."""
+    return (mask / mask.sum(1, keepdim=True))[:, None]
+
+
+def soft_norm(width: int) -> nn.LayerNorm:
+    """Layer normalisation that fades out near zero. The usual one jumps there, where Integrated Gradients starts."""
+    return nn.LayerNorm(width, eps=0.25)
+
+
+def feed_forward(width: int, hidden: int, dropout: float) -> nn.Sequential:
+    """The second half of a transformer block, without its residual connection."""
+    layers = nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width), nn.Dropout(dropout)
+    return nn.Sequential(soft_norm(width), *layers)
