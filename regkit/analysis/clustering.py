@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 from regkit.analysis.autocorrelation import associate
+from regkit.analysis.holm import holm
 from regkit.core.arrays import Array
 
 MIN_TILES = 12
@@ -82,12 +83,9 @@ def compare_clusters(cells: Array, labels: Array, scores: Array) -> list[Contras
     """Each cluster against the rest, for tiles at whole-number places. A tile without a score is NaN."""
     known, k = np.isfinite(scores), int(labels.max()) + 1
     contrasts = [_contrast(label + 1, cells[known], labels[known] == label, scores[known]) for label in range(k)]
-    tested = sorted((each.p_value, each.cluster) for each in contrasts if each.p_value is not None)
-    adjusted = 0.0
-    for rank, (p_value, number) in enumerate(tested):
-        adjusted = min(1.0, max(adjusted, p_value * (len(tested) - rank if k > 2 else 1)))
-        contrasts[number - 1] = replace(contrasts[number - 1], p_value=float(f"{adjusted:.3g}"))
-    return contrasts
+    p_values = [each.p_value for each in contrasts]
+    adjusted = holm(p_values) if k > 2 else p_values
+    return [replace(each, p_value=p and float(f"{p:.3g}")) for each, p in zip(contrasts, adjusted, strict=True)]
 
 
 def _contrast(number: int, cells: Array, inside: Array, scores: Array) -> Contrast:

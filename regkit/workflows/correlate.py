@@ -100,12 +100,12 @@ def correlate(
         tiling = Tiling.filling(within, side_um / fixed.require_mpp(), _FILLED)
         tiles = {index: tiling.tile_at(each.placed(alignments[index])) for index, each in maps.items()}
         scores = {index: each.scores(tiles[index], len(tiling)) for index, each in maps.items()}
-        unaligned = {index: _as_scanned(each, tiling, fixed.require_mpp()) for index, each in maps.items()}
+        unaligned = {index: as_scanned(each, tiling, fixed.require_mpp()) for index, each in maps.items()}
         view = fitted(scope.found.overview)
-        views = {index: _seen_from(view, stained[index], alignments[index]) for index in maps}
+        views = {index: seen_from(view, stained[index], alignments[index]) for index in maps}
         density, measure = None, None
         if maps:
-            density, measure = _cell_density(fixed if he else None, scope.found, stained, maps, alignments, tiling)
+            density, measure = cell_density_of(fixed if he else None, scope.found, stained, maps, alignments, tiling)
         if maps and density is None:
             notes.append("Cell density cannot be read under DAB in pixels this coarse: give the H&E with --he.")
         if measure == _STAND_IN:
@@ -144,7 +144,7 @@ def correlate(
     return result
 
 
-def _as_scanned(marker: MarkerMap, tiling: Tiling, fixed_mpp: float) -> Array:
+def as_scanned(marker: MarkerMap, tiling: Tiling, fixed_mpp: float) -> Array:
     """Scores of whatever lies as far from the corner of its scan as each tile does from the fixed slide's."""
     xy = (marker.xy - marker.tissue.origin_xy) * (marker.mpp / fixed_mpp) + tiling.within.origin_xy
     tiles = tiling.tile_at(xy)
@@ -152,7 +152,7 @@ def _as_scanned(marker: MarkerMap, tiling: Tiling, fixed_mpp: float) -> Array:
     return np.where(filled, marker.scores(tiles, len(tiling)), np.nan)
 
 
-def _seen_from(view: Raster, slide: Slide, alignment: Alignment | None) -> Raster:
+def seen_from(view: Raster, slide: Slide, alignment: Alignment | None) -> Raster:
     """The slide at low power, on the grid of the fixed slide's `view`."""
     if alignment is None:
         return view
@@ -160,7 +160,7 @@ def _seen_from(view: Raster, slide: Slide, alignment: Alignment | None) -> Raste
     return view.with_pixels(rgb.reshape(view.pixels.shape))
 
 
-def _cell_density(
+def cell_density_of(
     he: Slide | None,
     found: Tissue,
     stained: Sequence[Slide],
