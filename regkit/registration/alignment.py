@@ -98,3 +98,8 @@ class Alignment:
 
     def __repr__(self) -> str:
         return f"Alignment({self.fixed.path.name!r} -> {self.moving.path.name!r}, verdict={self.verdict!r})"
+
+    def _repr_html_(self) -> str:
+        from regkit.registration.preview import alignment_card
+
+        return alignment_card(self)

@@ -34,6 +34,10 @@ class SlideRecord:
         """Whether `slide` is the same file, wherever it now lies."""
         return slide.size == self.size and _fingerprint(slide.path) == self.fingerprint
 
+    def is_at(self, path: Path) -> bool:
+        """Whether this very file lies at `path`, judged without opening it as a slide."""
+        return _fingerprint_at(path) == self.fingerprint
+
     def refuse_if_replaced(self) -> None:
         """Raise if another file now lies at the path, such as a new scan. A slide that has gone is no obstacle."""
         if _fingerprint_at(self.path) not in (None, self.fingerprint):

@@ -11,6 +11,7 @@ import numpy as np
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, require_file
+from regkit.core.notebook import card
 from regkit.core.raster import Raster
 from regkit.slides.formats import open_source
 from regkit.slides.source import Box
@@ -115,6 +116,15 @@ class Slide:
 
     def __repr__(self) -> str:
         return f"Slide({str(self.path)!r}, size={self.size}, mpp={self.mpp})"
+
+    def _repr_html_(self) -> str:
+        scale = f"{self.mpp:.4g} µm a pixel" if self.mpp else "no pixel size"
+        summary = f"{self.size[0]:,} × {self.size[1]:,} pixels, {scale}, {self.format}"
+        try:
+            with Slide(self.path) as slide:  # this one may have been closed
+                return card(self.path.name, [summary], slide.overview(512).pixels)
+        except RegkitError as error:
+            return card(self.path.name, [summary, f"No picture: {error}"], None)
 
     def _stored_grid(self, step: float) -> tuple[int, int, Array]:
         """The level to read, the side of the blocks to average in it, and a block's size in level-0 pixels.

@@ -1,6 +1,7 @@
 """From slides to alignment files and overlays."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,8 +13,11 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, atomic_path, check_folder, refuse_overwriting
 from regkit.registration.alignment import Alignment
 from regkit.registration.case import Landmarks, Method, PixelSizes, align_case
+from regkit.registration.section import Section
 from regkit.report.overlay import draw_overlay
-from regkit.slides.record import SlideRecord
+from regkit.workflows.decisions import ALIGNMENT, DECISION, beside, honouring, same_scan
+
+_OVERLAY = ".overlay.png"
 
 
 @dataclass(frozen=True)
@@ -35,38 +39,56 @@ def align_to_folder(
     landmarks: Landmarks | None = None,
     mpp: PixelSizes = None,
 ) -> list[AlignedFiles]:
-    """What `regkit align` does. Nothing is written unless every moving slide can be read."""
+    """What `regkit align` does. Nothing is written unless every moving slide can be read.
+
+    Where a person has decided on a pair's alignment in this folder, that decision stands.
+    """
     check_folder(output_dir, [], [])
     results = []
-    for alignment, *sections in align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp):
-        picture = cv2.cvtColor(draw_overlay(alignment, *sections), cv2.COLOR_RGB2BGR)
-        with claim_file(Path(output_dir) / "alignments.names", wait_s=60):  # another run may want the same name
-            path, overlay = _free_paths(Path(output_dir), alignment)
-            refuse_overwriting(overlay, [fixed, *moving, *via])
-            with atomic_path(overlay) as partial:
-                partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-                alignment.save(path)
-        results.append(AlignedFiles(alignment, path, overlay))
+    for found, *sections in align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp):
+        with holding_alignments(Path(output_dir)):
+            path = _free_path(Path(output_dir), found)
+            refuse_overwriting(beside(path, _OVERLAY), [fixed, *moving, *via])
+            results.append(write_aligned(honouring(found, path), *sections, path=path))
     return results
 
 
-def _free_paths(folder: Path, alignment: Alignment) -> tuple[Path, Path]:
+def holding_alignments(folder: Path) -> AbstractContextManager[None]:
+    """Keeps other runs, and the viewer, from choosing a name or changing an alignment there meanwhile."""
+    return claim_file(folder / "alignments.names", wait_s=60)
+
+
+def write_aligned(alignment: Alignment, fixed: Section, moving: Section, *, path: Path) -> AlignedFiles:
+    """Write an alignment and its overlay, or neither."""
+    picture = cv2.cvtColor(draw_overlay(alignment, fixed, moving), cv2.COLOR_RGB2BGR)
+    with atomic_path(overlay := beside(path, _OVERLAY)) as partial:
+        partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+        alignment.save(path)
+    return AlignedFiles(alignment, path, overlay)
+
+
+def _free_path(folder: Path, alignment: Alignment) -> Path:
     """Named for the moving slide. A rerun replaces its own files; another pair with that name gets a number."""
     stem = alignment.moving.path.stem
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    name = next(name for name in names if _is_free(folder / f"{name}.alignment.json", alignment))
-    return folder / f"{name}.alignment.json", folder / f"{name}.overlay.png"
+    paths = (folder / f"{stem if number == 1 else f'{stem}-{number}'}{ALIGNMENT}" for number in count(1))
+    return next(path for path in paths if _is_free(path, alignment))
 
 
 def _is_free(path: Path, alignment: Alignment) -> bool:
-    if not path.exists():
-        return True
-    try:
-        earlier = Alignment.load(path)
-    except RegkitError:
-        return False
-    return _same_place(earlier.fixed, alignment.fixed) and _same_place(earlier.moving, alignment.moving)
+    """A batch clears a case's alignments before it runs, but a decision keeps the name for its own pair."""
+    if path.exists():
+        try:
+            return _same_pair(Alignment.load(path), alignment, copies=False)
+        except RegkitError:
+            return False
+    decision = beside(path, DECISION)
+    return not decision.exists() or _same_pair(Alignment.load(decision), alignment, copies=True)
 
 
-def _same_place(first: SlideRecord, second: SlideRecord) -> bool:
-    return first.path.resolve() == second.path.resolve()
+def _same_pair(earlier: Alignment, now: Alignment, *, copies: bool) -> bool:
+    """Whether each slide lies at the same place, or has moved; with `copies`, also if it was copied."""
+    return all(
+        first.path.resolve() == second.path.resolve()
+        or (same_scan(first, second) and (copies or not first.path.exists()))
+        for first, second in ((earlier.fixed, now.fixed), (earlier.moving, now.moving))
+    )

@@ -23,8 +23,11 @@ from regkit.core.tables import as_text, write_table
 from regkit.core.version import __version__
 from regkit.models.folder import ModelFolder
 from regkit.slides.cohort import Case, CaseSlide
+from regkit.slides.record import SlideRecord
+from regkit.slides.slide import Slide
 from regkit.stains.markers import Marker, find_marker
 from regkit.workflows.batch_workers import run_locally, run_on_dask
+from regkit.workflows.decisions import DECISION, ORIGINAL, decisions_stamp
 
 Row = dict[str, Any]
 Work = Callable[[Case, Path], Any]
@@ -36,7 +39,7 @@ RESULTS = "results.csv"
 EARLIER = "earlier-run"
 """Where the files that a rerun makes untrue wait until it has replaced them."""
 
-_RECORD, _TRACE = "finished.json", "error.txt"
+RECORD, _TRACE = "finished.json", "error.txt"
 _FORMAT_VERSION = 1
 _DEFAULT_PROCESSES = 4  # each may hold a gigabyte
 _DIED = "Its process died each time, from a damaged slide or for lack of memory. Check the slides, or use fewer --jobs."
@@ -92,7 +95,7 @@ def batch_in(output_dir: StrPath, command: str, sheet: StrPath, names: Sequence[
     """Hold the folder until the block has run the cases and written `names`."""
     batch = Batch(Path(output_dir), command, names)
     with claim_folder(output_dir, names, [sheet], command=command):
-        record = next(batch.folder.glob(f"cases/*/{_RECORD}"), None)
+        record = next(batch.folder.glob(f"cases/*/{RECORD}"), None)
         if record and (other := _record(record.parent).get("command", command)) != command:
             raise RegkitError(f"holds a result of `regkit {other}`", "Choose another output folder", output_dir)
         yield batch
@@ -116,7 +119,7 @@ def run_cases(
     for case in cases:
         for problem in case.problems:
             runner.tell(f"{case.name} cannot be run. {problem}")
-    keys = {index: _key(case, settings(case)) for index, case in enumerate(cases) if not case.problems}
+    keys = {index: _key(case, settings(case), folders[index]) for index, case in enumerate(cases) if not case.problems}
     waiting = [index for index, key in keys.items() if not _is_finished(folders[index], key)]
     runner.tell(f"Cases: {len(waiting)} to run, {len(keys) - len(waiting)} finished earlier, {len(cases)} in all.")
     if any(_record(folders[index])["key"] for index in waiting):
@@ -195,13 +198,24 @@ def _check_output(root: Path, folders: Sequence[Path], cases: Sequence[Case]) ->
         raise RegkitError(f"cannot be made ({error.strerror})", "Choose another output folder", root) from error
 
 
-def _key(case: Case, settings: Any) -> str:
+def _key(case: Case, settings: Any, folder: Path) -> str:
     """Clinical columns are left out: no work that is kept depends on them."""
     slides = [
         (slide.stain, slide.block, slide.mpp, _file_stamp(slide.path), _file_stamp(slide.regions))
         for slide in case.slides
     ]
-    return hashlib.sha256(json.dumps([__version__, slides, settings], sort_keys=True).encode()).hexdigest()
+    inputs = hashlib.sha256(json.dumps([__version__, slides, settings], sort_keys=True).encode()).hexdigest()
+    return f"{inputs}:{decisions_stamp(folder)}"
+
+
+def _described(case: Case, folder: Path) -> dict[str, Any]:
+    """What the viewer needs to name the case, and to find its slides and their folders."""
+    slides = []
+    for slide, name in slide_names(case).items():
+        with suppress(RegkitError), Slide(slide.path, mpp=slide.mpp) as scan:
+            record = SlideRecord.of(scan).to_json(folder)
+            slides.append({"stain": slide.stain, "block": slide.block, "folder": name, "slide": record})
+    return {"case": case.name, "slides": slides}
 
 
 def _file_stamp(path: Path | None) -> tuple[str, int, int] | None:
@@ -210,7 +224,7 @@ def _file_stamp(path: Path | None) -> tuple[str, int, int] | None:
 
 def _record(folder: Path) -> dict[str, Any]:
     with suppress(RegkitError):
-        record = read_result(folder / _RECORD, "batch record", format_version=_FORMAT_VERSION)
+        record = read_result(folder / RECORD, "batch record", format_version=_FORMAT_VERSION)
         if {"key", "answer"} <= record.keys() and isinstance(record.get("files"), list):
             return record
     return {"key": None, "files": []}
@@ -226,9 +240,9 @@ def _outcome(case: Case, folder: Path, error: str) -> Outcome:
 
 
 def _listing(folder: Path) -> dict[str, int]:
-    return {
-        file.relative_to(folder).as_posix(): file.stat().st_mtime_ns for file in folder.rglob("*") if file.is_file()
-    }
+    """A person's decisions are never the work's files, even if they are made while it runs."""
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.name.endswith((DECISION, ORIGINAL)))
+    return {file.relative_to(folder).as_posix(): file.stat().st_mtime_ns for file in files}
 
 
 def _set_aside(folder: Path, names: Iterable[str]) -> None:
@@ -244,18 +258,18 @@ def _attempt(work: Work, command: str, case: Case, folder: Path, key: str) -> st
     """Run in a worker. Returns the error, which is empty once the answer is on disk."""
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
-        with claim_folder(folder, [_RECORD], []):  # on a cluster, a case can outlive the batch that began it
+        with claim_folder(folder, [RECORD], []):  # on a cluster, a case can outlive the batch that began it
             if _is_finished(folder, key):  # by a worker that was lost before it could say so
                 return ""
             for path in [folder / _TRACE, *folder.rglob(".partial-*")]:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
             written = set(map(str, _record(folder)["files"]))
-            _set_aside(folder, [_RECORD, *written.intersection(_listing(folder))])
+            _set_aside(folder, [RECORD, *written.intersection(_listing(folder))])
             before = _listing(folder)
             answer = work(case, folder)
             files = sorted(name for name, time in _listing(folder).items() if before.get(name) != time)
-            record = {"command": command, "key": key, "files": files, "answer": answer}
-            write_result(folder / _RECORD, record, format_version=_FORMAT_VERSION)
+            record = {"command": command, "key": key, "files": files, "answer": answer, **_described(case, folder)}
+            write_result(folder / RECORD, record, format_version=_FORMAT_VERSION)
             shutil.rmtree(folder / EARLIER, ignore_errors=True)
     except RegkitError as error:
         return str(error)

@@ -77,3 +77,8 @@ class Classification:
 
     def __repr__(self) -> str:
         return f"Classification({self.slide.path.name!r}, {len(self.grid)} tiles, {self.diagnosis.call!r})"
+
+    def _repr_html_(self) -> str:
+        from regkit.workflows.notebook import classification_card
+
+        return classification_card(self)

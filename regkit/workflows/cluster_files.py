@@ -20,6 +20,7 @@ from regkit.report.class_map import class_colors, draw_class_map
 from regkit.report.lettering import PAPER, draw_scale_bar, write_text
 from regkit.slides.annotations.files import write_geojson
 from regkit.slides.annotations.model import Annotations
+from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide
 from regkit.workflows.classify import tissue_in_tiles
 from regkit.workflows.study_files import alignment_summaries, write_study
@@ -78,6 +79,11 @@ class Clustering:
     def __repr__(self) -> str:
         return f"Clustering({len(self.grid)} tiles, k={self.clusters.k}, {self.features!r})"
 
+    def _repr_html_(self) -> str:
+        from regkit.workflows.notebook import clustering_card
+
+        return clustering_card(self)
+
 
 def write_clustering(result: Clustering, folder: Path, slide: Slide, overview: Raster) -> None:
     """`slide` is the H&E."""
@@ -99,9 +105,10 @@ def write_clustering(result: Clustering, folder: Path, slide: Slide, overview: R
     ]
     x, y = result.grid.centers_xy.round(1).T
     columns = {"x": x, "y": y, "cluster": labels + 1, **result.scores}
+    summary = {"command": "cluster", **result.summary(), "slide": SlideRecord.of(slide).to_json(folder.absolute())}
     with staged_folder(folder, FILES) as staged:
         write_geojson(staged / "clusters.geojson", [Annotations.of(outlines, properties)], bounds=slide.bounds)
-        write_study(staged, {"command": "cluster"} | result.summary(), columns, pictures)
+        write_study(staged, summary, columns, pictures)
 
 
 def _examples(result: Clustering, slide: Slide, names: Sequence[str], colors: Sequence[list[int]]) -> Array:

@@ -64,6 +64,11 @@ class Correlation:
     def __repr__(self) -> str:
         return f"Correlation({', '.join(f'{pair.markers}: r={pair.pearson_r}' for pair in self.pairs)})"
 
+    def _repr_html_(self) -> str:
+        from regkit.workflows.notebook import correlation_card
+
+        return correlation_card(self)
+
 
 def write_correlation(result: Correlation, folder: Path, views: Mapping[str, Raster]) -> None:
     """`views` show each marker's slide in the fixed slide's frame."""
@@ -72,17 +77,23 @@ def write_correlation(result: Correlation, folder: Path, views: Mapping[str, Ras
     if result.cell_density is not None:
         columns["cell_density"] = result.cell_density
     columns |= {f"unaligned {name}": values for name, values in result.unaligned.items()}
-    found = [pair for pair in result.pairs if pair.pearson_r is not None][:_MAX_PLOTS]
     pictures = {
-        "scatter.png": _scatter(result, found) if found else None,
+        "scatter.png": scatter_of(result),
         "heatmaps.png": _heatmaps(result, views) if views and len(result.tiling) else None,
     }
-    summary = {"command": "correlate"} | result.summary()
+    summary = {
+        "command": "correlate",
+        **result.summary(),
+        "slide": result.alignments[0].fixed.to_json(folder.absolute()),
+    }
     with staged_folder(folder, FILES) as staged:
         write_study(staged, summary, columns if views else dict.fromkeys("xy", x[:0]), pictures)
 
 
-def _scatter(result: Correlation, pairs: Sequence[PairCorrelation]) -> bytes:
+def scatter_of(result: Correlation) -> bytes | None:
+    """A PNG of each pair's tiles; None if no pair has a correlation."""
+    if not (pairs := [pair for pair in result.pairs if pair.pearson_r is not None][:_MAX_PLOTS]):
+        return None
     plots = [(pair, result.scores, f"Aligned: r = {pair.pearson_r:.2f}, {pair.n_tiles:,} tiles") for pair in pairs]
     if len(pairs) == 1 and (pair := pairs[0]).unaligned_r is not None:
         plots.append(

@@ -13,6 +13,7 @@ from regkit.core.raster import Raster
 from regkit.registration.alignment import Alignment
 from regkit.slides.slide import Slide
 from regkit.stains.markers import Marker
+from regkit.workflows.decisions import decision_notes
 from regkit.workflows.quantify import quantify
 
 NUCLEI, AREA, DENSITY = "% of nuclei", "% of area", "DAB density × 100"
@@ -143,6 +144,7 @@ def supported_tile_um(asked_um: float, alignments: Sequence[Alignment], least_um
     """The tile size to use, and notes. Two slides that are each aligned to a third are off by both their errors."""
     error_um = math.hypot(*sorted(each.error_um or 0.0 for each in alignments)[-2:])
     notes = [f"{each.moving.path.name} needs review, and was forced." for each in alignments if each.verdict != "pass"]
+    notes += [f"{each.moving.path.name}: {note}" for each in alignments for note in decision_notes(each)]
     if asked_um >= (least := math.ceil(max(ERRORS_PER_TILE * error_um, least_um))):
         return asked_um, notes
     why = "the pixel size" if least_um > ERRORS_PER_TILE * error_um else f"an alignment error of {error_um:.0f} µm"

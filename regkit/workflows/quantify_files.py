@@ -121,7 +121,7 @@ def read_quantification(folder: StrPath) -> Stored:
         mask = cv2.imdecode(np.fromfile(require_file(folder / "tissue.png"), np.uint8), cv2.IMREAD_GRAYSCALE)
         if mask is None or not mask.any():
             raise ValueError("tissue.png shows no tissue")
-        nuclei = _read_nuclei(require_file(folder / "nuclei.csv"))
+        nuclei = read_nuclei(require_file(folder / "nuclei.csv"))
         if len(nuclei) != summary["n_nuclei"] + summary["n_other"]:
             raise ValueError("nuclei.csv has gained or lost rows")
         outlines = []
@@ -162,13 +162,14 @@ def _nucleus_columns(nuclei: Nuclei, detector_labels: Any) -> dict[str, Any]:
     return {name: column for (name, _), column in zip(_NUCLEUS_COLUMNS, columns, strict=True)}
 
 
-def _read_nuclei(path: Path) -> Nuclei:
+def read_nuclei(path: Path, labelled_by: str = "detector_label") -> Nuclei:
+    """nuclei.csv, sorted by y. "label" gives the calls that were scored. A damaged file raises ValueError."""
     with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):  # it may have no rows
         if file.readline().strip() != ",".join(name for name, _ in _NUCLEUS_COLUMNS):
             raise ValueError("nuclei.csv has another header")
         table = np.loadtxt(file, _NUCLEUS_COLUMNS, delimiter=",", ndmin=1)
     table = table[np.argsort(table["y"], kind="stable")]
-    labels = np.select([table["detector_label"] == word.encode() for word in CLASSES], range(len(CLASSES)), -1)
+    labels = np.select([table[labelled_by] == word.encode() for word in CLASSES], range(len(CLASSES)), -1)
     xy = np.column_stack([table["x"], table["y"]])
     if (labels < 0).any() or not np.isfinite(xy).all():
         raise ValueError("nuclei.csv has an unknown label or place")

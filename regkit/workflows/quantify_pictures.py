@@ -1,5 +1,7 @@
 """Choosing what the pictures of a quantification show."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import shapely
 
@@ -24,7 +26,7 @@ _LEGENDS = {
 
 def heatmap_of(result: Quantification, overview: Raster) -> Array:
     """The tiles' scores, with the regions by their numbers and the hot spot."""
-    mpp, (values, unit) = result.settings["mpp"], _tile_values(result)
+    mpp, (values, unit) = result.settings["mpp"], tile_values(result.tiles)
     outlines = {
         str(number): each.region.geometry for number, each in enumerate(result.regions, 1) if each.region.geometry
     }
@@ -45,7 +47,7 @@ def heatmap_of(result: Quantification, overview: Raster) -> Array:
 
 def fields_of(result: Quantification, slide: Slide) -> Array:
     """The hot spot, and well-filled tiles from the highest score to the lowest."""
-    mpp, (values, unit) = slide.require_mpp(), _tile_values(result)
+    mpp, (values, unit) = slide.require_mpp(), tile_values(result.tiles)
     x, y, width, height = slide.bounds
     places: dict[str, tuple[float, float]] = {}
     if is_small := max(width, height) * mpp <= _WHOLE_IMAGE_UM:
@@ -70,8 +72,8 @@ def fields_of(result: Quantification, slide: Slide) -> Array:
     return draw_fields(slide, places, _WHOLE_IMAGE_UM if is_small else _FIELD_UM, mark, legend)
 
 
-def _tile_values(result: Quantification) -> tuple[Array, str]:
-    tiles = result.tiles
+def tile_values(tiles: Mapping[str, Array]) -> tuple[Array, str]:
+    """What a heatmap shows of the columns of tiles.csv, and its unit."""
     if "p_positive" in tiles:
         return 100 * tiles["p_positive"].round(3), "% likely positive"
     if "dab_area_fraction" in tiles:

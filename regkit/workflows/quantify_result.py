@@ -94,6 +94,11 @@ class Quantification:
     def __repr__(self) -> str:
         return f"Quantification({self.slide.path.name!r}, {self.marker.name!r}, {self.score})"
 
+    def _repr_html_(self) -> str:
+        from regkit.workflows.notebook import quantification_card
+
+        return quantification_card(self)
+
     def _region_summary(self, each: RegionScore) -> dict[str, Any]:
         scored = asdict(each.score) if each.score else {"reason": each.reason}
         called = {"call": self.call(each.score)} if self.cutoff else {}

@@ -22,6 +22,7 @@ from regkit.slides.glassless import checked_for_glass
 from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide
 from regkit.slides.tissue import Tissue, find_tissue
+from regkit.workflows.decisions import decision_notes
 
 FIELD_UM = 1500
 """An image no longer than this is a microscope field. A tissue mask needs glass to work, and a field may have none."""
@@ -68,6 +69,7 @@ def find_scope(slide: Slide, regions: StrPath | None, alignment: Alignment | Non
     """With an alignment, `regions` were drawn on its other slide."""
     link = _link(slide, alignment, force) if alignment else None
     wanted, ignored, notes = read_regions(regions, slide, link) if regions else ([], None, [])
+    notes += decision_notes(alignment) if alignment else []
     if alignment and alignment.verdict == "review":
         notes.append(f"The alignment needs review, and was used because of --force. {alignment.reasons[0]}")
 

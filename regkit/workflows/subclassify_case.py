@@ -39,6 +39,7 @@ from regkit.slides.source import Box
 from regkit.workflows.align import AlignedFiles, align_to_folder
 from regkit.workflows.batch import he_of, marker_of, slide_names
 from regkit.workflows.classify import classify
+from regkit.workflows.decisions import decision_notes
 from regkit.workflows.lesion import all_tissue, areas_of, dense_tissue, drawn_lesion
 from regkit.workflows.quantify import quantify
 from regkit.workflows.quantify_files import write_quantification
@@ -159,6 +160,7 @@ class _Bench:
                 "reasons": list(alignment.reasons),
             }
         )
+        self.measured.notes += [f"{slide.stain}: {note}" for note in decision_notes(alignment)]
         self._show(slide, files.overlay, "Its alignment to the H&E")
 
     def _read(self, slide: CaseSlide, reading: Reading, alignment: Alignment, lesion: Geometry) -> Reading:

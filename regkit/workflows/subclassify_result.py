@@ -49,6 +49,11 @@ class Subclassification:
         done = sum(row["status"] == "done" for row in self.rows)
         return f"Subclassification({done} of {len(self.rows)} cases done, {str(self.report)!r})"
 
+    def _repr_html_(self) -> str:
+        from regkit.workflows.notebook import cohort_card
+
+        return cohort_card(self)
+
 
 def row_of(outcome: Outcome, bands: Bands) -> Row:
     """A case's row, with None in the columns that it has nothing for."""
