@@ -1,7 +1,9 @@
 """Writing files so that a reader sees the whole of one or none of it."""
 
 import json
+import math
 import os
+import stat
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,18 +15,27 @@ from regkit.core.version import __version__
 
 StrPath = str | os.PathLike[str]
 
+MAX_RESULT_MB = 200
 
-def require_file(path: StrPath) -> Path:
-    """The path of an input, once it is known to be a file with something in it."""
+
+def require_file(path: StrPath, *, max_mb: float = math.inf) -> Path:
+    """The path of an input, once it is known to be a file with something in it, and no more than `max_mb`."""
     path = Path(path)
-    if not path.exists():
-        raise RegkitError("no such file", "Check the path", path)
-    if path.is_dir():
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise RegkitError("no such file", "Check the path", path) from error
+    except OSError as error:
+        raise RegkitError(f"cannot be reached ({error.strerror})", "Check the path and permissions", path) from error
+    if stat.S_ISDIR(status.st_mode):
         raise RegkitError("is a folder", "Name a file inside it", path)
     if not os.access(path, os.R_OK):
         raise RegkitError("cannot be read", "Check its permissions", path)
-    if path.stat().st_size == 0:
+    if status.st_size == 0:
         raise RegkitError("the file is empty", "Copy or export it again", path)
+    if status.st_size > max_mb * 1e6:
+        cause = f"is {status.st_size / 1e6:,.0f} MB; the limit for such a file is {max_mb:,} MB"
+        raise RegkitError(cause, "Check that it is the right one, or split it", path)
     return path
 
 
@@ -87,7 +98,7 @@ def write_result(path: StrPath, content: Mapping[str, Any], *, format_version: i
 def read_result(path: StrPath, kind: str, *, format_version: int) -> dict[str, Any]:
     """Read what `write_result` wrote. `kind` names it in messages; formats past `format_version` are refused."""
     try:
-        content = json.loads(require_file(path).read_bytes())
+        content = json.loads(require_file(path, max_mb=MAX_RESULT_MB).read_bytes())
         newer = content["format_version"] > format_version
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise RegkitError(f"is not a regkit {kind} file, or is damaged", f"Make the {kind} again", path) from error

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -20,6 +22,8 @@ from regkit.core.workbooks import worksheets_as_csv
 
 Spellings = Mapping[str, Sequence[str]]
 """Column names, each with the other ways to write it. Case, spaces and punctuation never count."""
+
+MAX_TABLE_MB = 500
 
 _HEADER_WITHIN_LINES = 100
 _ROWS_AT_ONCE = 20_000
@@ -62,6 +66,13 @@ class Table:
                 raise RegkitError(cause, "Correct the cell or remove the row", self.path)
         return values
 
+    def file(self, cell: str) -> Path:
+        """The path in a cell, counted from the table's folder, however Windows or a Mac has spelt it."""
+        text = os.path.expanduser(cell.strip().strip('"').replace("\\", "/"))  # noqa: PTH111 - leaves "~draft" alone
+        spellings = (text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD")))
+        paths = [self.path.absolute().parent / spelling for spelling in spellings]
+        return next(filter(os.path.exists, paths), paths[0])
+
     @cached_property
     def decimal_mark(self) -> str:
         """The mark that the numbers show. Where 1,234 or 1.234 could be either, the separator must vouch for it."""
@@ -79,11 +90,11 @@ class Table:
 
 
 def read_table(path: StrPath, required: Spellings, optional: Spellings | None = None) -> Table:
-    """Read a table whose header is the first row that names all the `required` columns."""
-    path = require_file(path)
+    """Read a table whose header is the first row that names all the `required` columns, and most `optional` ones."""
+    path, wanted = require_file(path, max_mb=MAX_TABLE_MB), {**required, **(optional or {})}
     try:
-        text = _text_of(path, required)
-        delimiter, skip = _find_header(text, required, path)
+        text = _text_of(path, required, wanted)
+        delimiter, skip = _find_header(text, required, wanted, path)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
         header = next(islice(reader, skip, None))
         rows, lines = [], []
@@ -99,7 +110,7 @@ def read_table(path: StrPath, required: Spellings, optional: Spellings | None = 
     except csv.Error as error:
         raise RegkitError(f"is not a readable table ({error})", "Check its quotes, or save it again", path) from error
     columns = {}
-    for name, found in _matches(header, {**required, **(optional or {})}).items():
+    for name, found in _matches(header, wanted).items():
         if len(found) > 1:
             cause = f"{' and '.join(repr(header[index]) for index in found)} could each be the column {name}"
             raise RegkitError(cause, "Rename all but one", path)
@@ -137,9 +148,10 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """What is left of a name when case, spaces and punctuation do not count."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())
 
 
 def is_missing(cell: str) -> bool:
@@ -147,7 +159,7 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
 
 
-def _text_of(path: Path, required: Spellings) -> str:
+def _text_of(path: Path, required: Spellings, wanted: Spellings) -> str:
     """The file's text. Of a workbook, that of the one worksheet that has the header."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise RegkitError(f"{path.suffix} spreadsheets cannot be read", "Save it as .xlsx or CSV UTF-8", path)
@@ -156,7 +168,7 @@ def _text_of(path: Path, required: Spellings) -> str:
     sheets, fitting = worksheets_as_csv(path), []
     for name, text in sheets.items():
         with suppress(RegkitError):
-            _find_header(text, required, path)
+            _find_header(text, required, wanted, path)
             fitting.append(name)
     if len(fitting) > 1:
         cause = f"the worksheets {' and '.join(map(repr, fitting))} could each be the table"
@@ -164,16 +176,16 @@ def _text_of(path: Path, required: Spellings) -> str:
     return sheets[fitting[0]] if fitting else next(iter(sheets.values()), "")
 
 
-def _find_header(text: str, required: Spellings, path: Path) -> tuple[str, int]:
+def _find_header(text: str, required: Spellings, wanted: Spellings, path: Path) -> tuple[str, int]:
     """The delimiter, and the number of rows above the header."""
     top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
     candidates = [
-        (len(_matches(row, required)), -index, len(row), delimiter, row)
+        (len(_matches(row, required)), len(_matches(row, wanted)), -index, len(row), delimiter, row)
         for delimiter in ",;\t|"
         for index, row in enumerate(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
         if "".join(row).strip()
     ]
-    _, above, _, delimiter, row = max(candidates, default=(0, 0, 0, ",", []))
+    *_, above, _, delimiter, row = max(candidates, default=(0, 0, 0, 0, ",", []))
     if missing := [name for name in required if name not in _matches(row, required)]:
         cause = f"has no column {' or '.join(missing)} (found {', '.join(row)[:120]!r})"
         raise RegkitError(cause, f"Give it a header row with {', '.join(required)}", path)
@@ -181,10 +193,11 @@ def _find_header(text: str, required: Spellings, path: Path) -> tuple[str, int]:
 
 
 def _matches(header: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:
-    """For each wanted column, the cells that bear its own name, or else one of its other spellings."""
+    """For each wanted column, the cells that bear its own name, or else a longer form of it, or another spelling."""
     cells, found = [plain_name(cell) for cell in header], {}
     for name, others in wanted.items():
-        for accepted in ({plain_name(name)}, set(map(plain_name, others))):
+        own, spellings = plain_name(name), set(map(plain_name, others))
+        for accepted in ({own}, {each for each in spellings if each.startswith(own)}, spellings):
             if name not in found and accepted.intersection(cells):
                 found[name] = [index for index, cell in enumerate(cells) if cell in accepted]
     return found

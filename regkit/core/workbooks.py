@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 import zlib
@@ -12,7 +13,9 @@ from typing import Any
 from regkit.core.errors import RegkitError
 
 MAX_UNPACKED_MB = 100
+MAX_CELLS = 20_000_000
 
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, SyntaxError, TypeError, ValueError)
 
 
@@ -21,23 +24,37 @@ def worksheets_as_csv(path: Path) -> dict[str, str]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):  # of styles and extensions
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_MB * 1e6:
                 raise RegkitError(f"unpacks to more than {MAX_UNPACKED_MB} MB", "Save the table as CSV UTF-8", path)
-        with (
-            warnings.catch_warnings(action="ignore"),  # of styles and extensions, which hold no values
-            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-        ):
-            return {sheet.title: _as_csv(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+                visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+                # openpyxl's streaming reader does not report merged cells.
+                return {s.title: _as_csv(s, _MERGED.findall(archive.read(s._worksheet_path)), path) for s in visible}
     except _DAMAGED as error:
         fix = "Save it again as .xlsx without a password, or as CSV UTF-8"
         raise RegkitError("is not an Excel workbook, or is damaged", fix, path) from error
 
 
-def _as_csv(sheet: Any) -> str:
+def _as_csv(sheet: Any, merged: list[bytes], path: Path) -> str:
+    """As Excel saves it, every row equally long; but cells that are merged downwards repeat on each of their rows."""
+    from openpyxl.utils import range_boundaries
+
     sheet.reset_dimensions()  # the stated extent is often wrong
+    rows, width = [], 0
+    for row in sheet.iter_rows():
+        rows.append(list(map(_shown, row)))
+        width = max(width, len(row))
+        if len(rows) * width > MAX_CELLS:
+            fix = "Delete the unused rows and columns, or copy the table into a new workbook"
+            raise RegkitError(f"the worksheet {sheet.title!r} spans more than {MAX_CELLS:,} cells", fix, path)
+    for row in rows:
+        row += [""] * (width - len(row))
+    for left, top, _, bottom in (range_boundaries(span.decode()) for span in merged):
+        for row in rows[top:bottom] if left <= width else ():
+            row[left - 1] = rows[top - 1][left - 1]
     text = io.StringIO()
-    csv.writer(text).writerows(map(_shown, row) for row in sheet.iter_rows())
+    csv.writer(text).writerows(rows)
     return text.getvalue()
 
 

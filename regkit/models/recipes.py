@@ -12,7 +12,7 @@ from regkit.core.files import StrPath, require_file
 def read_recipe(path: StrPath, kinds: Mapping[str, type]) -> Any:
     """The recipe as the dataclass that `kinds` has for its `architecture`. Without one, the first is meant."""
     try:
-        content = tomllib.loads(require_file(path).read_text("utf-8-sig"))
+        content = tomllib.loads(require_file(path, max_mb=1).read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RegkitError(f"is not UTF-8 TOML ({error})", "Start from a recipe in classifiers/", path) from error
     architecture = str(content.pop("architecture", next(iter(kinds))))

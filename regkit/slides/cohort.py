@@ -93,7 +93,7 @@ def read_cohort(path: StrPath, *, mpp: float | None = None) -> list[Case]:
             raise RegkitError(f"line {line} has a slide but no case", "Name the case on every row", path)
     if not rows:
         raise RegkitError("lists no case", "Add a row for each slide", path)
-    return [_case(name, own, table.path.absolute().parent, mark, mpp) for name, own in rows.items()]
+    return [_case(name, own, table, mark, mpp) for name, own in rows.items()]
 
 
 def _stain_columns(table: Table) -> dict[int, str]:
@@ -103,7 +103,7 @@ def _stain_columns(table: Table) -> dict[int, str]:
     stains = {
         index: re.sub(r"(?i)[ _.-]+(path|file|slide)$", "", name.strip())
         for index, name in enumerate(table.header)
-        if index not in table.columns.values() and any(_SLIDE_FILE.search(row[index].strip()) for row in table.rows)
+        if index not in table.columns.values() and any(_SLIDE_FILE.search(row[index].strip(' "')) for row in table.rows)
     }
     if not stains or table.columns.keys() & {"stain", "path"}:
         cause = f"has no column {' or '.join(name for name in ('stain', 'path') if name not in table.columns)}"
@@ -113,15 +113,15 @@ def _stain_columns(table: Table) -> dict[int, str]:
     return stains
 
 
-def _case(name: str, rows: list[tuple[int, dict[str, str]]], folder: Path, mark: str, mpp: float | None) -> Case:
+def _case(name: str, rows: list[tuple[int, dict[str, str]]], table: Table, mark: str, mpp: float | None) -> Case:
     slides, problems = [], []
     said: dict[str, dict[object, str | float | bool]] = {column: {} for column in _OF_CASE}
     for line, cells in rows:
         try:
             for column, value in _clinical(cells, mark).items():
                 said[column].setdefault(plain_name(value) if isinstance(value, str) else value, value)
-            if not is_missing(cells["path"]) and cells["path"] != "-":
-                slides.append(_slide(cells, folder, mark, mpp))
+            if not _is_unknown(cells["path"]):
+                slides.append(_slide(cells, table, mark, mpp))
         except RegkitError as error:
             problems.append(f"Line {line}: {error}")
     for column, values in said.items():
@@ -138,13 +138,13 @@ def _case(name: str, rows: list[tuple[int, dict[str, str]]], folder: Path, mark:
     return Case(name, tuple(slides), **clinical, problems=tuple(dict.fromkeys(problems)))  # type: ignore[arg-type]
 
 
-def _slide(cells: Mapping[str, str], folder: Path, mark: str, mpp: float | None) -> CaseSlide:
+def _slide(cells: Mapping[str, str], table: Table, mark: str, mpp: float | None) -> CaseSlide:
     if not cells["stain"]:
         raise RegkitError("the slide has no stain", "Name it, such as H&E or ATRX")
     if (own_mpp := _number(cells, "mpp", mark)) is not None:
         check_mpp(own_mpp)
-    regions = None if is_missing(cells.get("regions", "")) else _file(cells["regions"], folder)
-    path, control = _file(cells["path"], folder), bool(_answer(cells, "control"))
+    regions = None if _is_unknown(cells.get("regions", "")) else require_file(table.file(cells["regions"]))
+    path, control = require_file(table.file(cells["path"])), bool(_answer(cells, "control"))
     return CaseSlide(cells["stain"], path, cells.get("block", ""), own_mpp or mpp, regions, control)
 
 
@@ -152,20 +152,17 @@ def _clinical(cells: Mapping[str, str], mark: str) -> dict[str, str | float | bo
     age = _number({"age": re.sub(r"(?i)\s*(y|yo|yrs?|years?)$", "", cells.get("age", ""))}, "age", mark)
     if age is not None and not 0 <= age <= 125:
         raise RegkitError(f"age is {age:g}", "Give it in years")
-    words = {name: cells[name] for name in ("diagnosis", "location", "truth") if not is_missing(cells.get(name, ""))}
+    words = {name: cells[name] for name in ("diagnosis", "location", "truth") if not _is_unknown(cells.get(name, ""))}
     others = {"age": age, "prior_glioma": _answer(cells, "prior_glioma")}
     return {**words, **{name: value for name, value in others.items() if value is not None}}
 
 
-def _file(cell: str, folder: Path) -> Path:
-    try:
-        return require_file(folder / Path(cell.strip('"').replace("\\", "/")).expanduser())
-    except (OSError, RuntimeError) as error:
-        raise RegkitError(f"cannot be reached ({error})", "Check the path", cell[:200]) from error
+def _is_unknown(cell: str) -> bool:
+    return is_missing(cell) or cell.lower() in ("unknown", "?", "-", "–")
 
 
 def _number(cells: Mapping[str, str], name: str, mark: str) -> float | None:
-    if is_missing(cell := cells.get(name, "")) or cell.lower() in ("unknown", "?", "-"):
+    if _is_unknown(cell := cells.get(name, "")):
         return None
     value = parse_number(cell, mark)
     if not math.isfinite(value):
@@ -175,6 +172,6 @@ def _number(cells: Mapping[str, str], name: str, mark: str) -> float | None:
 
 def _answer(cells: Mapping[str, str], name: str) -> bool | None:
     cell = cells.get(name, "").lower()
-    if cell not in _ANSWERS and not is_missing(cell) and cell not in ("unknown", "?", "-"):
+    if cell not in _ANSWERS and not _is_unknown(cell):
         raise RegkitError(f"{name} is {cell[:40]!r}", "Write yes or no, or leave it empty")
     return _ANSWERS.get(cell)

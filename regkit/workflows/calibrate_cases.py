@@ -1,5 +1,6 @@
 """The sheet that `regkit calibrate` reads: each case's truth, and its score or where to get one."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from regkit.workflows.quantify import quantify
 from regkit.workflows.quantify_files import FORMAT_VERSION
 
 _OPTIONAL = {
-    "case": ("case id", "patient", "patient id"),
+    "case": ("case id",),
+    "patient": ("patient id",),
     "path": ("slide", "file", "result", "results", "folder"),
     "regions": ("region", "annotations", "annotation"),
     "alignment": (),
@@ -68,7 +70,7 @@ def score_cases(
     sizes = _numbers(table, "mpp") if "mpp" in table.columns else np.full(len(truths), np.nan)
 
     def file(name: str, row: int) -> Path | None:
-        return None if is_missing(cells[name][row]) else table.path.parent / cells[name][row]
+        return None if is_missing(cells[name][row]) else table.file(cells[name][row])
 
     for row, stained in enumerate([] if column else truths):
         if stained is not None and (path := file("path", row)):
@@ -83,8 +85,8 @@ def score_cases(
         progress(row + 1, len(truths))
 
     kept = np.isfinite(scores) & [each is not None for each in truths] if truths else np.zeros(0, bool)
-    rows = zip(cells["case"], cells["path"], table.lines, strict=True)
-    names = np.array([case or path or f"line {line}" for case, path, line in rows])
+    rows = zip(cells["patient"], cells["case"], cells["path"], table.lines, strict=True)
+    names = np.array([patient or case or path or f"line {line}" for patient, case, path, line in rows])
     notes = [] if kept.all() else [f"Left out {np.count_nonzero(~kept):,} rows without a truth or a score."]
     return ScoredCases(names[kept], np.array(truths, bool)[kept], scores[kept], sources, notes)
 
@@ -94,7 +96,9 @@ def _truth(cell: str, marker: Marker, line: int, sheet: StrPath) -> bool | None:
     if is_missing(cell):
         return None
     words = _STAINED | ({word: not found for word, found in _FOUND.items()} if marker.loss else _FOUND | _PLAIN)
-    if (word := plain_name(cell) or cell) not in words:
+    # Punctuation counts in a code or a doubt: neither -1 nor "positive?" is positive.
+    word = re.sub(r"[.,]0+$", "", cell) if re.search(r"[\d?]", cell) else plain_name(cell) or cell
+    if word not in words:
         fix = "Write retained or lost" if marker.loss else "Write positive or negative"
         raise RegkitError(f"line {line}: {cell[:40]!r} does not say whether {marker.name} stains", fix, sheet)
     return words[word]

@@ -23,9 +23,11 @@ from regkit.workflows.train_tiles_cutting import AnnotatedSlide, cut_tiles
 
 _ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
 _PATIENT_IN_NAME = re.compile(r"(TCGA-\w\w-\w{4})|(.+?) ?\[(?:d=[\d.]+,)?x=\d|(.+?)[_-]x_?\d+[_-]y_?\d+")
+_TCGA = re.compile(r"tcga-\w\w-\w{4}")
 _SHEET = {"path": ("slide", "file", "image", "filename", "slide path")}
 _OPTIONAL = {
-    "case": ("patient", "patient id", "case id"),
+    "patient": ("patient id",),
+    "case": ("case id",),
     "regions": ("annotations", "annotation", "region"),
     "label": ("class",),
     "mpp": ("pixel size",),
@@ -130,18 +132,20 @@ def _annotated_slides(data: Path, recipe: Recipe, mpp: float | None) -> list[Ann
     for path in files:
         if path.suffix.lower() in _ANNOTATION_SUFFIXES:
             drawn.setdefault(path.stem.casefold(), []).append(path)
-    slides = []
+    slides, owners = [], dict[Path, Path]()
     for path in (path for path in files if path.suffix.lower() in IMAGE_SUFFIXES):
         stem = path.stem.casefold()
-        own = [each for name in {path.name.casefold(), stem, stem.removesuffix(".ome")} for each in drawn.pop(name, [])]
+        own = [each for name in {path.name.casefold(), stem, stem.removesuffix(".ome")} for each in drawn.get(name, [])]
         if own and (data.is_dir() or data in (path, *own)):
             if len(own) > 1:
                 raise RegkitError(f"has {len(own)} annotation files of its name", "Keep one, or give a sheet", path)
+            if (first := owners.setdefault(own[0], path)) != path:
+                raise RegkitError(f"could belong to {first.name} or {path.name}", "Keep one, or give a sheet", own[0])
             slides.append(AnnotatedSlide(path, own[0], _patient(path, recipe) or stem, "", mpp))
     if not slides and data.is_file():
         raise RegkitError("is not a slide with an annotation file of the same name beside it", _FORMS, data)
     for path in (path for paths in drawn.values() for path in paths if slides and data.is_dir()):
-        if path.suffix.lower() != ".json":
+        if path not in owners and path.suffix.lower() != ".json":
             raise RegkitError("has no slide of its name beside it", "Rename one of them, or remove it", path)
     return slides
 
@@ -153,16 +157,19 @@ def _read_sheet(path: Path, recipe: Recipe, mpp: float | None) -> list[Annotated
     if "mpp" in table.columns:
         sizes = replace(table, columns={"mpp": table.columns["mpp"]}).numbers("mpp")
     slides: dict[tuple[Path, Path | None, str], AnnotatedSlide] = {}
-    for line, size, file, case, regions, label, _ in zip(table.lines, sizes.tolist(), *columns, strict=True):
+    group = "patient" if "patient" in table.columns else "case"  # a patient's two cases belong on one side of a split
+    for line, size, file, patient, case, regions, label, _ in zip(table.lines, sizes.tolist(), *columns, strict=True):
+        patient = patient if group == "patient" else case
+        label = "" if is_missing(label) and label.lower() != "none" else label
         needs = {
             "slide": file,
-            "case": case or "case" not in table.columns,
+            group: patient or group not in table.columns,
             "regions or label": label or not is_missing(regions),
         }
         for lack in (name for name, given in needs.items() if not given):
             raise RegkitError(f"line {line} lacks its {lack}", "Fill it in, or remove the row", path)
-        slide, drawn = path.parent / file, None if is_missing(regions) else path.parent / regions
-        patient = case.casefold() or _patient(slide, recipe) or str(slide)
+        slide, drawn = table.file(file), None if is_missing(regions) else table.file(regions)
+        patient = patient.casefold() or _patient(slide, recipe) or str(slide)
         slides[slide, drawn, label] = AnnotatedSlide(slide, drawn, patient, label, mpp if np.isnan(size) else size)
     if not slides:
         raise RegkitError("lists no slide", "Add a row for each", path)
@@ -205,7 +212,8 @@ def _read_class_folders(
             corner = ((image.size[0] - own) // 2, (image.size[1] - own) // 2)
             rgb = image.read_region(corner, (tile_px, tile_px), downsample=own / tile_px)
         named = _patient(path, recipe)
-        return Example.of(rgb, name, named if recipe.patient_pattern else subfolder or named)
+        barcode = _TCGA.match(subfolder) or _TCGA.match(named)  # a folder a slide, where a patient has several
+        return Example.of(rgb, name, named if recipe.patient_pattern else barcode[0] if barcode else subfolder or named)
 
     examples, odd = [], []
     with run_ahead(read, files) as futures:

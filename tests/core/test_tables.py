@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 
 from regkit import RegkitError
@@ -68,3 +69,30 @@ def test_columns_are_written_exactly(tmp_path, count):
     assert table.text("id") == ["ab"] * count
     np.testing.assert_array_equal(table.numbers("x"), x)
     np.testing.assert_array_equal(table.numbers("y"), y.astype(float).round(3))
+
+
+def test_a_title_that_names_one_column_is_not_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text("Patient,all\nPatient ID,Case ID,stain\nP1,007,HE\n")
+    table = read_table(tmp_path / "a.csv", {"case": ("case id", "patient", "patient id")}, {"stain": ()})
+    assert (table.text("case"), table.text("stain")) == (["007"], ["HE"])
+
+
+def test_merged_cells_count_on_each_row_and_a_remark_needs_no_header(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["case", "block"], ["A", 1], ["A", None, None, "recut"], ["A", None]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx", {"block": ()}).text("block") == ["1", "1", ""]
+    book.active["XFD5000"] = "stray"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(RegkitError, match="spans more than"):
+        read_table(tmp_path / "a.xlsx", {"block": ()})
+
+
+def test_paths_as_windows_and_macs_spell_them(tmp_path):
+    (slide := tmp_path / "my slides" / "Zoe\u0308.svs").parent.mkdir()
+    slide.touch()
+    (tmp_path / "a.csv").write_text('path\n"""my slides\\Zo\u00eb.svs"""\n', encoding="utf-8")
+    table = read_table(tmp_path / "a.csv", {"path": ()})
+    assert table.file(*table.text("path")).samefile(slide)

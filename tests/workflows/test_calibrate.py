@@ -66,6 +66,9 @@ def test_each_marker_keeps_its_own_cutoff(tmp_path, store):
     [
         ("ATRX", "truth,score\nyes,5\n", "line 2: 'yes' does not say whether ATRX stains"),
         ("IDH1", "truth,score\n1,5\n0,3\n", "1 positive and 1 negative"),
+        ("IDH1", "truth,score\n1.0,5\n-1,3\n", "line 3: '-1' does not say"),
+        ("IDH1", "truth,score\npositive?,5\n", "does not say"),
+        ("IDH1", "case,patient,truth,score\n" + "".join(f"{n},{n % 2},{n % 2},9\n" for n in range(6)), "1 positive"),
         ("IDH1", "truth,score\n", "0 positive and 0 negative"),
         ("IDH1", "case,truth,score\n" + "a,1,5\nb,0,3\n" * 3, "1 positive and 1 negative"),
         ("IDH1", "truth,score\n1,0.9\n0,0.1\n", "look like fractions"),
