@@ -45,8 +45,10 @@ def _open_plain_tiff(path: Path) -> Source | None:
     try:
         # Left alone, tifffile takes any file named .ndpi for Hamamatsu's dialect.
         tiff = tifffile.TiffFile(path, is_ndpi=False)
-        if not len(tiff.pages) or tiff.is_svs or tiff.is_ome:
-            plain = not len(tiff.pages) or tiff.pages.first.compression != _APERIO_JPEG2000_YCBCR
+        if not len(tiff.pages) or tiff.is_ome:  # Bio-Formats, and so QuPath, uses Aperio's code for plain JPEG 2000
+            plain = True
+        elif tiff.is_svs:
+            plain = tiff.pages.first.compression != _APERIO_JPEG2000_YCBCR
         else:
             plain = not _has_vendor(path)
         source = TiffSource(path, tiff) if plain else None

@@ -22,7 +22,7 @@ from regkit.core.files import StrPath, atomic_path
 from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress, no_progress
 from regkit.core.version import __version__
-from regkit.slides.source import MAX_DECODED_PIXELS, Box
+from regkit.slides.source import MAX_DECODED_PIXELS, MAX_PIXELS, Box
 
 Compression = Literal["jpeg", "deflate"]
 Rgb = tuple[int, int, int]
@@ -32,7 +32,6 @@ Painter = Callable[[Box], Array | Rgb]
 TILE = 256
 FACTOR = 4
 BLOCK = TILE * FACTOR
-MAX_PIXELS = 200 * 10**9
 
 _FORMATS = {".ome.tiff": "ome-tiff", ".ome.tif": "ome-tiff", ".tiff": "tiff", ".tif": "tiff", ".svs": "aperio"}
 _CLASSIC_TIFF_PIXELS = 10**9  # even uncompressed, this many stay below 4 GB

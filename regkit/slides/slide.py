@@ -14,7 +14,7 @@ from regkit.core.files import StrPath, require_file
 from regkit.core.notebook import card
 from regkit.core.raster import Raster
 from regkit.slides.formats import open_source
-from regkit.slides.source import Box
+from regkit.slides.source import Box, check_extent
 
 PLAUSIBLE_MPP = (0.04, 100.0)
 """A pixel size outside this range is a placeholder or a wrong unit."""
@@ -43,6 +43,11 @@ class Slide:
         if mpp is not None:
             check_mpp(mpp, path)
         self._source = source = open_source(self.path)
+        try:
+            check_extent(self.path, source.levels)
+        except RegkitError:
+            source.close()
+            raise
         self.format, self.levels, self.stated_mpp = source.format, tuple(source.levels), source.stated_mpp
         self._choices = (*source.levels, *source.shortcuts)
         self.size: tuple[int, int] = source.levels[0].size

@@ -11,6 +11,9 @@ from regkit.core.errors import RegkitError
 
 MAX_DECODED_PIXELS = 250_000_000
 """The most that is decoded in one piece: a PNG, a JPEG, or one strip of a TIFF."""
+MAX_PIXELS = 200 * 10**9
+MAX_OVERVIEW_PIXELS = 25 * 10**9
+"""In the smallest stored level, all of which is decoded to find the tissue."""
 
 
 class Box(NamedTuple):
@@ -69,6 +72,16 @@ def check_decodable(path: Path, pixels: int) -> None:
     if pixels > MAX_DECODED_PIXELS:
         cause = f"holds {pixels / 1e6:,.0f} megapixels in one piece; the limit is {MAX_DECODED_PIXELS // 10**6}"
         raise RegkitError(cause, "Convert it to a tiled TIFF (vips tiffsave IN OUT.tiff --tile --pyramid)", path)
+
+
+def check_extent(path: Path, levels: list[Level]) -> None:
+    """Refuse a size that only a damaged header gives, or that would take hours to look over."""
+    (width, height), least = levels[0].size, min(level.size[0] * level.size[1] for level in levels)
+    if not 0 < width * height <= MAX_PIXELS:
+        raise damaged(path, f"it claims {width:,} × {height:,} pixels; the limit is {MAX_PIXELS // 10**9} gigapixels")
+    if least > MAX_OVERVIEW_PIXELS:
+        cause = f"has {least / 1e9:.0f} gigapixels and no pyramid; the limit is {MAX_OVERVIEW_PIXELS // 10**9}"
+        raise RegkitError(cause, "Add one (vips tiffsave IN OUT.tiff --tile --pyramid)", path)
 
 
 def as_rgb(pixels: Array) -> Array:

@@ -19,8 +19,12 @@ def stated_mpp(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> floa
         return float(match[1].replace(",", "."))
     pixels = _ome_pixels(tiff, series)
     if pixels is not None and "PhysicalSizeX" in pixels.attrib:
-        unit = _UM_PER_OME_UNIT.get(pixels.get("PhysicalSizeXUnit", "µm"))
-        return float(pixels.attrib["PhysicalSizeX"]) * unit if unit else None
+        sides = [
+            float(pixels.attrib[key]) * _UM_PER_OME_UNIT.get(pixels.get(f"{key}Unit", "µm"), 0)
+            for key in ("PhysicalSizeX", "PhysicalSizeY")
+            if key in pixels.attrib
+        ]
+        return math.sqrt(abs(sides[0] * sides[-1])) or None
     unit = _UM_PER_TIFF_UNIT.get(page.resolutionunit)
     if (tiff.imagej_metadata or {}).get("unit") in ("micron", "um", "\\u00B5m"):
         unit = 1.0

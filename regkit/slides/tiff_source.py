@@ -6,6 +6,7 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import tifffile
 
@@ -19,6 +20,7 @@ from regkit.slides.tiff_metadata import is_fluorescence, stated_mpp
 TIFF_ERRORS = (ValueError, RuntimeError, LookupError, TypeError, ArithmeticError, SyntaxError, OSError, struct.error)
 
 _CACHE_BYTES = 64 << 20
+_PLAIN_CODECS = (1, 5, 8, 32773, 32946, 50000)  # none, LZW, Deflate, PackBits and Zstandard know nothing of colour
 
 
 class TiffSource:
@@ -44,12 +46,14 @@ class TiffSource:
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Array:
         level, shrink = self._stored_and_shrink[level]
         try:
-            planes = [self._read_plane(*plane, shrink, x, y, width, height) for plane in self._planes[level]]
+            planes = [self._read_plane(level, *plane, shrink, x, y, width, height) for plane in self._planes[level]]
         except TIFF_ERRORS as error:
             raise damaged(self._path, f"near x={x * shrink}, y={y * shrink} of level {level}: {error}") from error
         pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
         key = self._planes[level][0][0].keyframe
-        if key.photometric == tifffile.PHOTOMETRIC.PALETTE:
+        if key.photometric == tifffile.PHOTOMETRIC.YCBCR and key.compression in _PLAIN_CODECS:
+            pixels = cv2.cvtColor(as_rgb(pixels)[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+        elif key.photometric == tifffile.PHOTOMETRIC.PALETTE:
             pixels = key.colormap.T[pixels[..., 0]]
         elif key.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             pixels = ~pixels
@@ -102,12 +106,16 @@ class TiffSource:
             channels, stride = level.shape[axis], int(np.prod(level.shape[axis + 1 : level.axes.index("Y")]))
         pages: list[Any] = [level.pages[index * stride] for index in range(channels)]
         for page in pages:
+            if page is None or page.parent is not self._tiff:
+                raise RegkitError("is one part of a set of OME files", "Export the image as a single file", self._path)
             if (np.add(page.dataoffsets, page.databytecounts, dtype=np.int64) > self._tiff.filehandle.size).any():
                 raise damaged(self._path, "the file ends before its pixels do")
         _ = key.decode  # built here because building it is not thread-safe
         return [(page, plane) for page in pages for plane in range(key.shaped[0])]
 
-    def _read_plane(self, page: Any, plane: int, shrink: int, x: int, y: int, width: int, height: int) -> Array:
+    def _read_plane(
+        self, level: int, page: Any, plane: int, shrink: int, x: int, y: int, width: int, height: int
+    ) -> Array:
         key = page.keyframe
         if key.is_memmappable and not key.is_tiled:
             stored = np.memmap(self._path, self._tiff.byteorder + key.dtype.char, "r", page.dataoffsets[0], key.shaped)
@@ -128,10 +136,26 @@ class TiffSource:
                 tile = self._segment(page, (plane * down + row) * across + column, shrink, keep)
                 target = window[top - y : bottom - y, left - x : right - x]
                 if tile is None:
-                    target[:] = np.iinfo(key.dtype).max
+                    target[:] = self._unstored(level, shrink, Box(left, top, right - left, bottom - top))
                 else:
                     target[:] = tile[top % tile_height :, left % tile_width :][: bottom - top, : right - left]
         return window
+
+    def _unstored(self, level: int, shrink: int, box: Box) -> Array | int:
+        """White; but Aperio scanners sometimes lose a tile of a reduced level, and then the level before shows it."""
+        page = self._planes[max(level - 1, 0)][0][0]
+        key, white = page.keyframe, np.iinfo(page.keyframe.dtype).max
+        if not (level and self.format == "aperio" and key.is_tiled and key.shaped[-1] == 3 and white == 255):
+            return white
+        finer = self.levels[level - 1]
+        scale = shrink * np.divide(finer.size, self.levels[level].size)
+        x, y = np.minimum(scale * box[:2], np.subtract(finer.size, 1)).astype(int).tolist()
+        right, bottom = np.minimum(np.ceil(scale * np.add(box[:2], box[2:])), finer.size).astype(int).tolist()
+        across, columns = -(-key.imagewidth // key.tilewidth), range(x // key.tilewidth, -(-right // key.tilewidth))
+        rows = range(y // key.tilelength, -(-bottom // key.tilelength))
+        if not any(page.databytecounts[row * across + column] for row in rows for column in columns):
+            return white
+        return cv2.resize(self.read(level - 1, x, y, right - x, bottom - y), box[2:], interpolation=cv2.INTER_AREA)
 
     def _segment(self, page: Any, index: int, shrink: int, keep: bool) -> Array | None:
         """One decoded tile or strip; None where the scanner stored nothing."""

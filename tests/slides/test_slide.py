@@ -7,6 +7,7 @@ from PIL import Image
 from regkit import RegkitError, Slide
 from regkit.slides import source
 from regkit.slides.openslide_source import OpenSlideSource
+from regkit.slides.pyramid import write_pyramid
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (20, 25, 3), np.uint8), (1000, 800))
 PLANES = PICTURE.transpose(2, 0, 1)
@@ -108,3 +109,51 @@ def test_every_real_format_opens_or_names_fluorescence(real_data):
             sizes[path.name] = slide.mpp
     assert sizes["aperio_jpeg.svs"] == 0.499
     assert sizes["tiled_wrong_mpp.tiff"] is sizes["one_slide_scanner_b.ndpi"] is None
+
+
+def test_jpeg_2000_as_qupath_exports_it(tmp_path):
+    tifffile.imwrite(tmp_path / "a.ome.tif", PICTURE[:128, :128], tile=(64, 64), compression=33003)
+    with Slide(tmp_path / "a.ome.tif") as slide:
+        assert np.abs(slide.read_region((0, 0), (128, 128)) - PICTURE[:128, :128].astype(int)).max() < 3
+
+
+def test_ycbcr_without_jpeg_is_converted(tmp_path):
+    ycbcr = np.asarray(Image.fromarray(PICTURE).convert("YCbCr"))
+    tifffile.imwrite(tmp_path / "a.tif", ycbcr, photometric="ycbcr", subsampling=(1, 1), compression="zlib")
+    with Slide(tmp_path / "a.tif") as slide:
+        assert np.abs(slide.read_region((0, 0), slide.size) - PICTURE.astype(int)).max() < 5
+
+
+def test_a_lost_tile_of_a_reduced_aperio_level_is_no_hole_in_the_tissue(tmp_path):
+    picture = cv2.resize(PICTURE, (1600, 1280))
+    paint = lambda box: picture[box.y :, box.x :][: box.height, : box.width]  # noqa: E731
+    write_pyramid(tmp_path / "a.svs", (1600, 1280), paint, mpp=0.5)
+    with Slide(tmp_path / "a.svs") as slide:
+        whole = [slide.overview(side).pixels.astype(int) for side in (400, 100)]
+    with tifffile.TiffFile(tmp_path / "a.svs", mode="r+") as tiff:
+        tiff.pages[2].tags["TileByteCounts"].overwrite([0, *tiff.pages[2].databytecounts[1:3], 0])
+    with Slide(tmp_path / "a.svs") as slide:
+        assert all(np.abs(slide.overview(each.shape[1]).pixels - each).mean() < 3 for each in whole)
+
+
+def test_one_part_of_a_set_of_ome_files_is_refused(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in range(3)
+    )
+    sizes = 'DimensionOrder="XYCZT" Type="uint8" SizeX="1000" SizeY="800" SizeC="3" SizeZ="1" SizeT="1"'
+    for c, plane in enumerate(PLANES):
+        text = f'<?xml version="1.0"?><OME UUID="urn:uuid:{c}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"{c}.ome.tif", plane, description=text, metadata=None)
+    with pytest.raises(RegkitError, match="set of OME files"):
+        Slide(tmp_path / "0.ome.tif")
+
+
+@pytest.mark.parametrize(("side", "message"), [(200_000, "no pyramid"), (2_000_000, "limit is 200 gigapixels")])
+def test_a_size_past_the_limits_is_refused_on_opening(tmp_path, side, message):
+    tifffile.imwrite(tmp_path / "a.tif", PICTURE, tile=(128, 128), compression="zlib", metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        for tag in ("ImageWidth", "ImageLength"):
+            tiff.pages[0].tags[tag].overwrite(side, dtype="I")
+    with pytest.raises(RegkitError, match=message):
+        Slide(tmp_path / "a.tif")
