@@ -14,7 +14,7 @@ from regkit.core.tables import write_table
 from regkit.registration.alignment import Alignment
 from regkit.registration.mapping import Mapping
 from regkit.registration.outlines import Carrier, Fate
-from regkit.slides.annotations.files import format_for, read_annotations, write_annotations
+from regkit.slides.annotations.files import format_for, read_annotations, refuse_carried, write_annotations
 from regkit.slides.annotations.model import Annotations, class_of, name_of
 from regkit.slides.points import read_points
 from regkit.slides.record import SlideRecord
@@ -74,7 +74,7 @@ def transfer(
     start, end = (alignment.moving, alignment.fixed) if inverse else (alignment.fixed, alignment.moving)
     start.refuse_if_replaced()
     end.refuse_if_replaced()
-    if Path(source).suffix.lower() in _TABLE_SUFFIXES:
+    if Path(source).suffix.lower() in (*_TABLE_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods"):
         if Path(output).suffix.lower() not in _TABLE_SUFFIXES or file_format:
             raise RegkitError(
                 "a table of points is written as a table", "End the name in .csv, without --format", output
@@ -83,11 +83,12 @@ def transfer(
 
     format_for(output, file_format)
     drawn = read_annotations(source, bounds=start.bounds)
+    refuse_carried(drawn, start.path, end.path, source)
     carried, affected, notes = carry_annotations(drawn, mapping, start, inverse=inverse)
     record = {"from": start.path.name, "to": end.path.name, "verdict": alignment.verdict, **affected}
-    if format_for(output, file_format, drawn.format) != "qupath":
+    if {format_for(output, file_format, drawn.format), drawn.format} != {"qupath"}:  # QuPath cannot load them either
         shapeless = shapely.is_missing(carried.geometries)
-        notes += [f"{shapeless.sum():,} without a shape, which XML cannot hold."] if shapeless.any() else []
+        notes += [f"{shapeless.sum():,} without a shape, and left out."] if shapeless.any() else []
         carried = carried.select(~shapeless)
     write_annotations(output, carried, file_format=file_format, bounds=end.bounds, mpp=end.mpp, record=record)
     return Transfer(Path(output), len(drawn), len(carried), affected, tuple(notes))
@@ -121,7 +122,9 @@ def _transfer_points(mapping: Mapping, source: StrPath, output: Path, start: Sli
         cells[row][table.columns["x"]], cells[row][table.columns["y"]] = (f"{v:.4f}".replace(".", mark) for v in point)
         # A point that an earlier transfer could not place does not become trustworthy in the next.
         cells[row][flag] = "true" if is_matched and cells[row][flag].strip().lower() != "false" else "false"
-    write_table(output, table.header + added, cells, table.delimiter)
+    in_csv = table.delimiter if table.delimiter != "\t" else ";" if mark == "," else ","
+    delimiter = {".tsv": "\t", ".csv": in_csv}.get(output.suffix.lower(), table.delimiter)
+    write_table(output, table.header + added, cells, delimiter)
 
     affected = {"unmatched": rows[unmatched].tolist(), "off_tissue": rows[~matched & ~unmatched].tolist()}
     notes = _beyond_slide(np.hstack([xy, xy]), start)

@@ -15,7 +15,7 @@ from regkit.registration.alignment import Alignment
 from regkit.registration.mapping import Mapping
 from regkit.registration.territories import Territories
 from regkit.registration.transfer import carry_annotations
-from regkit.slides.annotations.files import read_annotations
+from regkit.slides.annotations.files import read_annotations, refuse_carried
 from regkit.slides.annotations.geometry import joined, repaired, simple_parts
 from regkit.slides.annotations.model import Annotations, class_of, is_negative, name_of
 from regkit.slides.glassless import checked_for_glass
@@ -129,6 +129,8 @@ def read_regions(
 ) -> tuple[list[Region], shapely.Geometry | None, list[str]]:
     """The regions to score, the area to ignore, and notes."""
     drawn = read_annotations(path, bounds=link.other.bounds if link else slide.bounds)
+    if link:
+        refuse_carried(drawn, link.other.path, slide.path, path)
     is_area = np.array([not _is_detection(drawn, row) for row in range(len(drawn))], bool)
     areas = np.full(len(drawn), None)
     areas[is_area] = [_polygons(geometry) for geometry in repaired(drawn.geometries[is_area])]
@@ -163,7 +165,7 @@ def read_regions(
 
 def _is_detection(drawn: Annotations, row: int) -> bool:
     properties, old_id = drawn.properties[row], drawn.format == "qupath" and drawn.sources[row].get("id")
-    kind = properties.get("objectType") or properties.get("object_type") or old_id
+    kind = properties.get("objectType") or properties.get("object_type") or properties.get("type") or old_id
     return kind in ("cell", "detection", "PathCellObject", "PathDetectionObject")
 
 

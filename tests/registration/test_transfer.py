@@ -185,3 +185,25 @@ def test_real_files_go_there_and_back(bent, real_data, tmp_path):
         assert after.properties == before.properties, path
         for a, b in zip(repaired(before.geometries), repaired(after.geometries), strict=True):
             assert iou(a, b) >= 0.995 if a.area > 1 else a.hausdorff_distance(b) < 0.2, path
+
+
+@pytest.mark.parametrize("name", ["b.geojson", "b.xml"])
+def test_a_file_is_not_carried_the_same_way_twice(bent, tmp_path, name):
+    (tmp_path / "a.geojson").write_text(json.dumps(mapping(LEFT)))
+    regkit.transfer(bent, tmp_path / "a.geojson", tmp_path / name)
+    assert regkit.transfer(bent, tmp_path / name, tmp_path / "c.geojson", inverse=True).n_written == 1
+    with pytest.raises(regkit.RegkitError, match="already been transferred to ihc"):
+        regkit.transfer(bent, tmp_path / name, tmp_path / "c.geojson")
+
+
+def test_an_empty_xml_region_does_not_reach_qupath(bent, tmp_path):
+    (tmp_path / "a.xml").write_text("<Annotations><Annotation><Regions><Region/></Regions></Annotation></Annotations>")
+    assert "without a shape" in regkit.transfer(bent, tmp_path / "a.xml", tmp_path / "b.geojson").notes[-1]
+    assert json.loads((tmp_path / "b.geojson").read_text())["features"] == []
+
+
+def test_the_suffix_decides_between_tabs_and_commas(bent, tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y\n007,1.5,2\n")
+    regkit.transfer(bent, tmp_path / "a.csv", tmp_path / "b.tsv")
+    regkit.transfer(bent, tmp_path / "b.tsv", tmp_path / "c.csv", inverse=True)
+    assert "007\t" in (tmp_path / "b.tsv").read_text() and "007,1.5000,2.0000" in (tmp_path / "c.csv").read_text()

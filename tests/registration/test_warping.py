@@ -129,7 +129,7 @@ def test_a_damaged_tile_skips_its_pairs_with_a_warning_and_stops_an_export(tmp_p
         assert 0 < len(list(regkit.tile_pairs(alignment, tile_px=50))) < whole
     with pytest.raises(RegkitError, match="damaged"):
         regkit.warp(alignment, tmp_path / "out" / "out.tiff")
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_command_writes_colours_and_pixel_size_that_read_back(pieces, tmp_path, regkit_cli):

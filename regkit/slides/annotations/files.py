@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -15,10 +16,13 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, atomic_path, require_file
 from regkit.core.version import __version__
 from regkit.slides.annotations import aperio, asap, qupath
-from regkit.slides.annotations.geometry import shifted
+from regkit.slides.annotations.geometry import refuse_tangles, shifted
 from regkit.slides.annotations.model import Annotations, Format
+from regkit.slides.annotations.xml_shapes import note_of
 from regkit.slides.points import MAX_COORDINATE
 from regkit.slides.source import Box
+
+MAX_ANNOTATION_MB = 4000
 
 _STAMP = {"format_version": 1, "regkit_version": __version__}
 _JSON_SUFFIXES = (".geojson", ".json")
@@ -28,12 +32,14 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError,
 
 def read_annotations(path: StrPath, *, bounds: Box | None = None) -> Annotations:
     """Read a file. `bounds` is its slide's scanned area, from whose corner QuPath counts."""
-    path = require_file(path)
+    path = require_file(path, max_mb=MAX_ANNOTATION_MB)
     if path.suffix.lower() not in (*_JSON_SUFFIXES, ".xml"):
         raise RegkitError("is not a .geojson, .json or .xml file", _EXPORT, path)
     try:
         with np.errstate(invalid="raise"):  # shapely only warns of NaN
             annotations = _read_xml(path) if path.suffix.lower() == ".xml" else qupath.read_qupath(path.read_bytes())
+            for column in (annotations.geometries, annotations.nuclei):
+                refuse_tangles(column)
     except (json.JSONDecodeError, ElementTree.ParseError, UnicodeDecodeError) as error:
         raise RegkitError(f"is cut short or damaged ({error})", "Export it again", path) from error
     except RecursionError as error:
@@ -48,6 +54,17 @@ def read_annotations(path: StrPath, *, bounds: Box | None = None) -> Annotations
             cause = f"object {row + 1} has a coordinate that is no number, or is beyond any slide"
             raise RegkitError(cause, "Give full-resolution pixels", path)
     return _shifted(annotations, bounds.x, bounds.y) if bounds and annotations.format == "qupath" else annotations
+
+
+def refuse_carried(annotations: Annotations, start: Path, end: Path, path: StrPath) -> None:
+    """Raise if `regkit transfer` wrote this file for the slide `end`, and it is now taken for one of `start`."""
+    stamp = annotations.document.get("regkit") if annotations.format == "qupath" else None
+    if annotations.format in ("asap", "aperio"):
+        with suppress(ValueError, TypeError, RecursionError):
+            stamp = note_of(annotations.document)
+    if isinstance(stamp, dict) and stamp.get("to") == end.name != start.name:
+        fix = f"Use it on that slide as it is, or give the file that was drawn on {start.name}"
+        raise RegkitError(f"has already been transferred to {end.name}", fix, path)
 
 
 def format_for(path: StrPath, asked: str | None = None, source: Format | None = None) -> Format:

@@ -10,7 +10,11 @@ from shapely import Geometry, GeometryType
 from regkit.core.arrays import Array, Points
 from regkit.core.raster import Raster
 
+MAX_CROSSINGS = 20_000
+"""Of an outline with itself. Repairing one takes time that grows with the square of its vertices."""
+
 _FAR = 1e8
+_EDGES_AT_ONCE = 64
 _MULTI = (shapely.MultiPoint, shapely.MultiLineString, shapely.MultiPolygon)
 
 
@@ -25,7 +29,25 @@ def repaired(geometries: Array) -> Array:
 
 def solid(geometry: Geometry | None) -> Geometry:
     """`repaired` for one geometry."""
-    return repaired(np.array([geometry], object))[0]
+    refuse_tangles(geometries := np.array([geometry], object))
+    return repaired(geometries)[0]
+
+
+def refuse_tangles(geometries: Array) -> None:
+    """Raise ValueError for an outline that crosses itself without end, as one does whose vertices are out of order."""
+    for geometry in geometries[shapely.get_num_coordinates(geometries) > 200]:
+        if geometry.length < 5 * geometry.envelope.length or shapely.get_dimensions(geometry) < 2 or geometry.is_valid:
+            continue
+        xy, ring = shapely.get_coordinates(shapely.get_rings(simple_parts(np.array([geometry]))[0]), return_index=True)
+        edges = shapely.linestrings(np.stack([xy[:-1], xy[1:]], axis=1)[ring[:-1] == ring[1:]])
+        tree, found = shapely.STRtree(edges), 0
+        for start in range(0, len(edges), _EDGES_AT_ONCE):
+            if (
+                found := found + tree.query(edges[start : start + _EDGES_AT_ONCE], "crosses").shape[1]
+            ) > 2 * MAX_CROSSINGS:
+                raise ValueError(
+                    f"an outline crosses itself over {MAX_CROSSINGS:,} times: its vertices are out of order"
+                )
 
 
 def simple_parts(geometries: Array) -> tuple[Array, Array]:

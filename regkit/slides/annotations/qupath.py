@@ -18,6 +18,7 @@ from regkit.slides.annotations.model import Annotations, Properties, color_of
 _DECIMALS = 3
 _BATCH = 10_000
 _DEFAULT_CLASS_COLOR = [200, 0, 0]
+_NEVER_NULL = ("name", "classification", "objectType", "object_type", "type")
 _GEOMETRY_KEYS = ("geometry", "nucleusGeometry")
 # These describe the shape as it was. QuPath would redraw an "isEllipse" outline from its bounding box.
 _STALE = ("bbox", "isEllipse", "type", "coordinates", "geometries")
@@ -32,6 +33,8 @@ def read_qupath(data: bytes) -> Annotations:
     for feature in features:
         feature.pop("bbox", None)
         feature.pop("type", None)
+        if "id" in feature and feature["id"] is None:
+            del feature["id"]
         for key in _GEOMETRY_KEYS:
             if (geometry := feature.pop(key, None)) and len(geometry) > 2:
                 feature[key] = {name: value for name, value in geometry.items() if name not in _STALE}
@@ -83,6 +86,8 @@ def _flattened(content: Any) -> Iterator[dict[str, Any]]:
         elif "geometry" in feature:
             properties = feature.get("properties") or {}
             children = properties.pop("childObjects", None)
+            if children is None and _are_features(properties.get("children")):  # QuPath takes this name too
+                children = properties.pop("children")
             if feature["geometry"] or not children:
                 yield feature
             if children:
@@ -91,6 +96,10 @@ def _flattened(content: Any) -> Iterator[dict[str, Any]]:
             yield {"geometry": feature}
         else:
             raise ValueError("an entry is neither a feature nor a geometry")
+
+
+def _are_features(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) and "geometry" in each for each in value)
 
 
 def _geometries(members: list[Any]) -> Array:
@@ -140,7 +149,9 @@ def _to_json(geometries: Array) -> list[Any]:
 
 
 def _loadable(properties: Properties) -> Properties:
-    """QuPath refuses a whole file over one classification that has no colour."""
+    """QuPath refuses a whole file over one classification that has no colour, or one null where it expects text."""
+    if None in properties.values():
+        properties = {key: value for key, value in properties.items() if value is not None or key not in _NEVER_NULL}
     entry = properties.get("classification")
     if isinstance(entry, dict) and entry and "color" not in entry and "colorRGB" not in entry:
         return properties | {"classification": entry | {"color": color_of(properties) or _DEFAULT_CLASS_COLOR}}

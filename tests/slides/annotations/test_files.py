@@ -1,14 +1,17 @@
 import json
+from functools import reduce
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import shapely
+from hypothesis import given
+from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 from regkit import RegkitError
 from regkit.slides.annotations.files import read_annotations, write_annotations
-from regkit.slides.annotations.model import class_of, color_of, is_negative, name_of
+from regkit.slides.annotations.model import Annotations, class_of, color_of, is_negative, name_of
 from regkit.slides.source import Box
 
 HOLED = shapely.box(0, 0, 100, 100) - shapely.box(10, 10, 40, 40) - shapely.box(60, 50, 80, 90)
@@ -152,3 +155,50 @@ def test_asap_order_decimal_commas_and_nested_groups(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(RegkitError, match=message):
         read(tmp_path, name, content)
+
+
+def test_what_qupath_would_misplace_or_refuse_is_not_passed_on(tmp_path):
+    parent = feature(HOLED, name=None, note=None, children=[feature(shapely.Point(1, 2))]) | {"id": None}
+    write_annotations(tmp_path / "out.geojson", read(tmp_path, "in.geojson", parent))
+    first, child = json.loads((tmp_path / "out.geojson").read_text())["features"]
+    assert first["properties"] == {"note": None} and "id" not in first and child["geometry"]["type"] == "Point"
+
+
+def test_vertices_out_of_order_are_refused_before_any_repair(tmp_path):
+    xy = np.random.default_rng(0).uniform(0, 1000, (5000, 2))
+    layer = f"<Annotation><Regions>{region(xy)}{region(xy[:3], negative=1)}</Regions></Annotation>"
+    for name, content in [
+        ("a.geojson", feature(shapely.Polygon(xy))),
+        ("a.xml", f"<Annotations>{layer}</Annotations>"),
+    ]:
+        with pytest.raises(RegkitError, match="crosses itself"):
+            read(tmp_path, name, content)
+
+
+CORNERS = st.tuples(st.integers(0, 40), st.integers(0, 40))
+SHAPES = st.one_of(
+    st.lists(CORNERS, min_size=1, max_size=4, unique=True).map(shapely.MultiPoint),
+    st.lists(CORNERS, min_size=2, max_size=5, unique=True).map(shapely.LineString),
+    # Boxes that are laid over each other and cancel give holes, islands and corners that touch.
+    st.lists(st.tuples(CORNERS, st.integers(1, 30)), min_size=1, max_size=5, unique=True).map(
+        lambda boxes: reduce(shapely.symmetric_difference, [shapely.box(x, y, x + s, y + s) for (x, y), s in boxes])
+    ),
+)
+
+
+@given(
+    objects=st.lists(st.tuples(SHAPES, st.text("a µ<\"'&腫\t", max_size=4)), min_size=1, max_size=4),
+    formats=st.lists(st.sampled_from(["qupath", "asap", "aperio"]), min_size=1, max_size=3),
+)
+def test_any_shapes_and_classes_survive_any_chain_of_formats(tmp_path_factory, objects, formats):
+    folder, bounds = tmp_path_factory.mktemp("chain"), Box(7, 11, 99, 99)
+    properties = [{"name": str(row), "classification": name} for row, (_, name) in enumerate(objects)]
+    annotations = Annotations.of([shape for shape, _ in objects], properties)
+    for file_format in formats:
+        path = folder / ("a.geojson" if file_format == "qupath" else "a.xml")
+        write_annotations(path, annotations, file_format=file_format, bounds=bounds)
+        annotations = read_annotations(path, bounds=bounds)
+    assert len(annotations) == len(objects)
+    for geometry, own in zip(annotations.geometries, annotations.properties, strict=True):
+        shape, name = objects[int(name_of(own))]
+        assert geometry.equals(shape) and class_of(own) == name
