@@ -1,5 +1,6 @@
 """Reading a sheet's free text: what kind of tumour, where it lies, and which subtype is meant."""
 
+import difflib
 import re
 from typing import Literal
 
@@ -14,6 +15,12 @@ _UNSURE = (
     r"\?|^\W*$|\b(vs|versus|or|r/o|rule out|exclude|possibl[ey]|query|suspected|suspicious|pending|unknown|uncertain|"
     r"unclear|tbd|undetermined|no|not|non-?(glio|diagnos)\w*|negative for)\b|^(brain )?(tumou?r|lesion|mass|neoplasm)$"
 )
+_OTHER = (
+    r"om(a|as|ata|e)?\b|metasta|\bmets?\b|cancer|leuka?emi|sarco|glioneuronal|neuroepithelial|\b(dnet|pxa|sega|pcnsl|"
+    r"at.?rt|pnet|sft|avm)\b|fibrous|gliosis|normal|reactive|non.?(neoplas|tumou?r)|necrosis|infarct|ha?emorr|abscess|"
+    r"itis\b|demyelin|sclerosis|dysplasia|malformation|\bcyst\b"
+)
+_GLIOMA_WORDS = ("glioma", "glioblastoma", "gliosarcoma", "astrocytoma", "oligodendroglioma")
 _GLIOBLASTOMA = r"glioblastom|\bgbm\b"
 _MIDLINE = (
     r"midline|thalam|brain.?stem|\bpons\b|pontine|medulla|midbrain|mesenceph|tect(al|um)|spin(al|e)|\bcord\b|cerebell|"
@@ -28,7 +35,11 @@ def kind_of(diagnosis: str) -> Literal["glioma", "other", "unsure"]:
     text = re.sub(r"(?i)not (otherwise specified|elsewhere classified)", "", _words(diagnosis))
     if _says(_UNSURE, text):
         return "unsure"
-    return "glioma" if _says(_GLIOMA, text) and not _says(_NOT_DIFFUSE, text) else "other"
+    if _says(_GLIOMA, text):
+        return "other" if _says(_NOT_DIFFUSE, text) else "glioma"
+    # A code, "see report" or a slip of the finger does not show that the tumour is something else.
+    misspelt = any(difflib.get_close_matches(word, _GLIOMA_WORDS, cutoff=0.82) for word in text.lower().split())
+    return "other" if _says(_OTHER, text) and not misspelt else "unsure"
 
 
 def is_glioblastoma(diagnosis: str) -> bool:

@@ -24,7 +24,8 @@ _SMOOTHING_UM = 60
 _SPECK_MM2 = 0.02
 _NOT_LESION = re.compile(
     r"ne[ck]ro|normal|stroma|control|blood|ha?emorr|art[ei]fact|fold|matter|cortex|gliosis|benign|healthy|ignore|"
-    r"exclude|background|\b(non|no|peri)\W*(tumou?r|lesion|neoplas)|^(brain|tissue|dura|vessels?)( \d+)?$",
+    r"exclude|background|ha?ematoma|\b(non|not?|peri)\W*(tumou?r|lesion|neoplas|cancer)|(tumou?r|cancer)\W*free|"
+    r"^(brain|tissue|dura|vessels?)( \d+)?$",
     re.I,
 )
 _LESION = re.compile(r"tumou?r|lesion|neoplas|cancer|oma\b|\bgbm\b", re.I)

@@ -88,6 +88,8 @@ def test_sequencing_is_advised_unless_the_sheet_shows_every_condition(change, at
         ("glioma", "Glioma|GBM|high-grade_glioma|Anaplastic oligodendroglioma|astrocytoma, not otherwise specified"),
         ("other", "Meningioma|paraganglioma|ganglioglioma|Pilocytic astrocytoma|metastasis|gliosis|oligometastasis"),
         ("unsure", "|?|glioma?|glioma vs metastasis|no glioma|pending|brain tumour"),
+        ("unsure", "glial tumour|high-grade glial neoplasm|9440/3|see report|glioblstoma|oligodedroglioma|AA"),
+        ("other", "Meningeom|schwannoma|lymphoma|medulloblastoma|ependymoma|neurocytoma|normal brain|DNET"),
     ],
 )
 def test_only_a_definite_diffuse_glioma_enters_the_tree(kind, names):

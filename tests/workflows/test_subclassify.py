@@ -157,7 +157,7 @@ def test_only_the_lesion_of_an_annotation_file_counts(slides, tmp_path):
 
     tumour, hole, everything = (1200, 1200, 1500, 1500), (1200, 1200, 1300, 1500), (0, 0, 3000, 3000)
     assert lesion(Tumor=tumour, Necrosis=hole, Brain=everything, Other=everything) == pytest.approx(60_000, rel=0.1)
-    assert lesion(Normal=tumour) == lesion() == 0
+    assert lesion(Normal=tumour) == lesion(Tumor_free=tumour, Hematoma=tumour) == lesion() == 0
     with pytest.raises(regkit.RegkitError, match="which of A, B is the lesion"):
         lesion(A=tumour, B=hole)
 
