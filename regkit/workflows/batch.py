@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import re
 import shutil
 import traceback
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from regkit.analysis import cutoffs
 from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, refuse_overwriting, unwritable, write_bytes, write_result
@@ -119,6 +121,11 @@ def run_cases(
     for case in cases:
         for problem in case.problems:
             runner.tell(f"{case.name} cannot be run. {problem}")
+    owners: dict[Path, str] = {}
+    shared = [(s.path, c.name) for c in cases for s in c.slides if owners.setdefault(s.path, c.name) != c.name]
+    for path, name in shared[:1]:
+        more = f", and {len(shared) - 1} more rows repeat another case's slide" * (len(shared) > 1)
+        runner.tell(f"{path.name} is listed for both {owners[path]} and {name}{more}. Check the sheet.")
     keys = {index: _key(case, settings(case), folders[index]) for index, case in enumerate(cases) if not case.problems}
     waiting = [index for index, key in keys.items() if not _is_finished(folders[index], key)]
     runner.tell(f"Cases: {len(waiting)} to run, {len(keys) - len(waiting)} finished earlier, {len(cases)} in all.")
@@ -127,6 +134,7 @@ def run_cases(
 
     for index in sorted(set(range(len(cases))).difference(waiting)):
         yield _outcome(cases[index], folders[index], " ".join(cases[index].problems))
+    work = partial(_with_cutoffs, cutoffs.cutoffs_path().absolute(), work)
     tasks = [partial(_attempt, work, batch.command, cases[index], folders[index], keys[index]) for index in waiting]
     if tasks:
         runner.progress(0, len(tasks))
@@ -252,6 +260,12 @@ def _set_aside(folder: Path, names: Iterable[str]) -> None:
             (folder / name).replace(folder / EARLIER / name)
     except OSError as error:
         raise unwritable(error, folder) from error
+
+
+def _with_cutoffs(path: Path, work: Work, case: Case, folder: Path) -> Any:
+    """A cluster's workers have their own environment, and would otherwise call slides by other cut-offs."""
+    os.environ[cutoffs.VARIABLE] = str(path)
+    return work(case, folder)
 
 
 def _attempt(work: Work, command: str, case: Case, folder: Path, key: str) -> str:

@@ -31,6 +31,8 @@ def work(case, folder):
     if text == "slow" and not slide.with_name("waiting").exists():
         slide.with_name("waiting").touch()
         time.sleep(100)
+    if text == "cutoffs":
+        return os.environ["REGKIT_CUTOFFS"]
     if text == "meet":
         for _ in range(600):
             if len(slide.with_name("log").read_text().split()) == 2:
@@ -144,10 +146,11 @@ def test_a_killed_batch_leaves_no_worker_and_resumes(batch, tmp_path):
     assert started(tmp_path) == "BC"
 
 
-def test_a_crash_on_a_dask_cluster_spares_its_workers(batch, dask_cluster):
+def test_a_crash_on_a_dask_cluster_spares_its_workers(batch, dask_cluster, monkeypatch, tmp_path):
     address, workers = dask_cluster
-    results = batch("one", "crash", "three", scheduler=address)
-    assert (results[0], "died" in results[1], results[2]) == ("one", True, "three")
+    monkeypatch.setenv("REGKIT_CUTOFFS", ours := str(tmp_path / "unknown to the workers.json"))
+    results = batch("one", "crash", "cutoffs", scheduler=address)
+    assert (results[0], "died" in results[1], results[2]) == ("one", True, ours)
     assert [worker.poll() for worker in workers] == [None, None]
 
 
@@ -165,6 +168,14 @@ def test_slides_are_never_kept_where_results_are_written(tmp_path):
     (tmp_path / "sheet.csv").write_text("case,stain,path\nA,HE,cases/A/he.svs\n")
     with pytest.raises(RegkitError, match="Choose another output folder"):
         list(run_cases(read_cohort(tmp_path / "sheet.csv"), print, Batch(tmp_path, "test"), repr, Runner()))
+
+
+def test_a_slide_in_two_cases_is_pointed_out(tmp_path):
+    (tmp_path / "he.svs").write_text("x")
+    (tmp_path / "sheet.csv").write_text("case,stain,path\nA,HE,he.svs\nB,HE,he.svs\nC,HE,lost.svs\n")
+    told = []
+    next(run_cases(read_cohort(tmp_path / "sheet.csv"), print, Batch(tmp_path, "test"), repr, Runner(tell=told.append)))
+    assert "he.svs is listed for both A and B. Check the sheet." in told
 
 
 def test_every_case_gets_a_folder_of_its_own():

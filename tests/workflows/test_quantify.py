@@ -153,7 +153,7 @@ def test_an_alignment_carries_regions_and_keeps_unmatched_tissue_out(section, sl
     warp = Warp(np.array([[1, 0, -1000], [0, 1, 0], [0, 0, 1.0]]))
     mapping = Mapping([warp], Layout(replace(moving, origin_xy=(1000, 0))), Layout(moving))
     record = SlideRecord.of(regkit.Slide(slide))
-    he = replace(record, size=(9000, 9000), bounds=Box(300, 400, 8000, 8000), fingerprint="other")
+    he = SlideRecord(tmp_path / "he.svs", (9000, 9000), Box(300, 400, 8000, 8000), record.mpp, "other")
     alignment = regkit.Alignment(he, record, "review", ("Made by hand.",), mapping, ())
     drawn = [shapely.box(1000, middle + 50, 2700, 4000), shapely.box(1000, 0, 5000, middle - 50)]
     regions = regions_file(tmp_path / "he.geojson", *drawn, bounds=he.bounds)
