@@ -37,8 +37,10 @@ if TYPE_CHECKING:
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
     from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
     from regkit.workflows.train_tiles import train_tiles as train_tiles
+    from regkit.workflows.view import view as view
 
 _HOMES = {
+    "view": "workflows.view",
     "subclassify": "workflows.subclassify",
     "correlate": "workflows.correlate",
     "cluster": "workflows.cluster",

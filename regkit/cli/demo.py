@@ -1,6 +1,7 @@
 """`regkit demo`."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -28,3 +29,4 @@ def demo(
     for row in result.cohort.rows:
         print(f"  {row['case']}: {row['subtype'] or row['reason']} (simulated truth: {row['truth']})")
     print(f"\nOpen {result.cohort.report} in a browser. The slides and the .geojson files open in QuPath.")
+    print(f"To zoom in on the slides side by side, with the lesion and the nuclei: regkit view {quote(str(output))}")

@@ -20,6 +20,7 @@ from regkit.cli import (
     train_nuclei,
     train_tiles,
     transfer,
+    view,
     warp,
 )
 from regkit.core.errors import RegkitError
@@ -33,6 +34,7 @@ app.command()(info.info)
 app.command()(align.align)
 app.command()(transfer.transfer)
 app.command()(warp.warp)
+app.command()(view.view)
 train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)
 train.command()(train_nuclei.nuclei)
 train.command()(train_tiles.tiles)
