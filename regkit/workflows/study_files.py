@@ -1,4 +1,4 @@
-"""What the folders of `correlate` and `cluster` share: a summary, a table of tiles and some pictures."""
+"""What the folders of the studies share: a summary, a table of tiles and some pictures."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,9 +17,21 @@ def write_study(
 ) -> None:
     """Write into a staged folder. A picture is RGB or PNG bytes, or None if there is nothing to show."""
     write_result(folder / "summary.json", summary, format_version=1)
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    cells = ([cell if cell == cell else None for cell in row] for row in rows)  # NaN is an empty cell
-    write_table(folder / "tiles.csv", list(map(as_text, columns)), cells)
+    write_values(folder / "tiles.csv", columns)
+    write_pictures(folder, pictures)
+
+
+def write_values(path: Path, columns: Mapping[str, Array]) -> None:
+    """A table from its columns. NaN is an empty cell, and users' text stays text."""
+    lists = (
+        list(map(as_text, each.tolist())) if each.dtype.kind == "U" else each.tolist() for each in columns.values()
+    )
+    cells = ([cell if cell == cell else None for cell in row] for row in zip(*lists, strict=True))
+    write_table(path, list(map(as_text, columns)), cells)
+
+
+def write_pictures(folder: Path, pictures: Mapping[str, Array | bytes | None]) -> None:
+    """As `write_study` takes them."""
     for name, picture in pictures.items():
         if picture is not None:
             data = picture if isinstance(picture, bytes) else cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
