@@ -58,7 +58,7 @@ def correlate(
     """Correlate markers on matching tiles of aligned IHC slides."""
     from regkit.workflows.correlate import correlate as run
 
-    stains, sizes = _markers(markers, compartment, marker_table), mpp_per_slide(mpp, len(slides) + bool(he))
+    stains, sizes = markers_named(markers, compartment, marker_table), mpp_per_slide(mpp, len(slides) + bool(he))
     with progress_bar("Scoring") as progress:
         result = run(
             slides,
@@ -73,8 +73,8 @@ def correlate(
             progress=progress,
         )
     for pair in result.pairs:
-        _print_pair(pair, result.settings["tile_um"], result.cell_density_measure)
-    _finish(result.notes, output, result.determined)
+        print_pair(pair, result.settings["tile_um"], result.cell_density_measure)
+    finish(result.notes, output, result.determined)
 
 
 def cluster(
@@ -99,7 +99,7 @@ def cluster(
     """Cluster an H&E's tiles, and compare each IHC marker between the clusters."""
     from regkit.workflows.cluster import cluster as run
 
-    stains, sizes = _markers(markers or [], compartment, marker_table), mpp_per_slide(mpp, 1 + len(ihc or []))
+    stains, sizes = markers_named(markers or [], compartment, marker_table), mpp_per_slide(mpp, 1 + len(ihc or []))
     with progress_bar("Tiles") as progress:
         result = run(
             he,
@@ -127,10 +127,10 @@ def cluster(
             )
             mean = "no score" if each.mean is None else f"{each.mean:.1f} in {each.n_tiles:,} tiles"
             print(f"  Cluster {each.cluster}: {mean}{rest}")
-    _finish([*result.refusals.values(), *result.notes], output, result.determined)
+    finish([*result.refusals.values(), *result.notes], output, result.determined)
 
 
-def _markers(names: Sequence[str], compartment: str | None, table: Path | None) -> list["Marker"]:
+def markers_named(names: Sequence[str], compartment: str | None, table: Path | None) -> list["Marker"]:
     from regkit.core.errors import RegkitError
     from regkit.stains.markers import define_marker, find_marker, read_markers
 
@@ -145,7 +145,7 @@ def _markers(names: Sequence[str], compartment: str | None, table: Path | None) 
     return markers
 
 
-def _print_pair(pair: "PairCorrelation", tile_um: float, density: str | None) -> None:
+def print_pair(pair: "PairCorrelation", tile_um: float, density: str | None) -> None:
     if pair.pearson_r is None:
         print(f"{' and '.join(pair.markers)}: undetermined. {pair.reason}")
         return
@@ -167,7 +167,7 @@ def _figure(value: float | None, interval: Sequence[float] | None, p_value: floa
     return f"{value:{form}} (95% interval {interval[0]:{form}} to {interval[1]:{form}}, p = {p_value:.2g})"
 
 
-def _finish(notes: Sequence[str], output: Path, determined: bool) -> None:
+def finish(notes: Sequence[str], output: Path, determined: bool) -> None:
     for note in notes:
         print(note)
     print(f"Wrote {output}")

@@ -144,9 +144,11 @@ def correlate(
     return result
 
 
-def as_scanned(marker: MarkerMap, tiling: Tiling, fixed_mpp: float) -> Array:
+def as_scanned(
+    marker: MarkerMap, tiling: Tiling, fixed_mpp: float, corner_xy: tuple[float, float] | None = None
+) -> Array:
     """Scores of whatever lies as far from the corner of its scan as each tile does from the fixed slide's."""
-    xy = (marker.xy - marker.tissue.origin_xy) * (marker.mpp / fixed_mpp) + tiling.within.origin_xy
+    xy = (marker.xy - marker.tissue.origin_xy) * (marker.mpp / fixed_mpp) + (corner_xy or tiling.within.origin_xy)
     tiles = tiling.tile_at(xy)
     filled = sums(tiles, marker.tissue_mm2, len(tiling)) >= _FILLED / 2 * (tiling.side * fixed_mpp / 1000) ** 2
     return np.where(filled, marker.scores(tiles, len(tiling)), np.nan)
