@@ -15,6 +15,11 @@ def no_cutoffs_of_the_user(tmp_path_factory):
     os.environ["REGKIT_CUTOFFS"] = str(tmp_path_factory.mktemp("settings") / "cutoffs.json")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_cache_of_the_user(tmp_path_factory):
+    os.environ["REGKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("REGKIT_TEST_DATA")
@@ -34,3 +39,10 @@ def regkit_cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(regkit_cli, tmp_path_factory):
+    """The demo's folder, which no test may change, and its run."""
+    folder = tmp_path_factory.mktemp("demo") / "demo"
+    return folder, regkit_cli("demo", "-o", folder)

@@ -6,13 +6,13 @@ import pytest
 from regkit.analysis.glioma_terms import subtype_named
 
 
-def test_the_demo_finds_what_it_simulated(regkit_cli, tmp_path):
-    run = regkit_cli("demo", "-o", tmp_path / "demo")
+def test_the_demo_finds_what_it_simulated(demo):
+    folder, run = demo
     assert run.returncode == 0
-    assert "Ki-67.svs: PASS" in run.stdout
+    assert "Ki-67.svs: PASS" in run.stdout and "regkit view" in run.stdout
     found, truth = (float(re.search(rf"{words} ([\d.]+)%", run.stdout)[1]) for words in ("Lesion:", "the lesion is"))
     assert found == pytest.approx(truth, abs=2)
-    with (tmp_path / "demo" / "results.csv").open(encoding="utf-8") as file:
+    with (folder / "results.csv").open(encoding="utf-8") as file:
         assert [row["subtype"] == subtype_named(row["truth"]) for row in csv.DictReader(file)] == [True] * 3
 
 
