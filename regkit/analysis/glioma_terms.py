@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from typing import Literal
 
 ASTROCYTOMA = "consistent with astrocytoma, IDH-mutant"
@@ -72,7 +73,7 @@ def subtype_named(text: str) -> str:
 
 
 def _words(text: str) -> str:
-    return " ".join(text.replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").split())
 
 
 def _says(pattern: str, text: str) -> bool:

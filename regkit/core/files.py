@@ -98,7 +98,9 @@ def write_result(path: StrPath, content: Mapping[str, Any], *, format_version: i
 def read_result(path: StrPath, kind: str, *, format_version: int) -> dict[str, Any]:
     """Read what `write_result` wrote. `kind` names it in messages; formats past `format_version` are refused."""
     try:
-        content = json.loads(require_file(path, max_mb=MAX_RESULT_MB).read_bytes())
+        content = json.loads(
+            require_file(path, max_mb=MAX_RESULT_MB).read_bytes(), parse_constant=int
+        )  # int refuses NaN
         newer = content["format_version"] > format_version
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise RegkitError(f"is not a regkit {kind} file, or is damaged", f"Make the {kind} again", path) from error

@@ -151,7 +151,7 @@ def as_text(cell: str) -> str:
 @lru_cache(4096)
 def plain_name(name: str) -> str:
     """What is left of a name when case, spaces and punctuation do not count."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_missing(cell: str) -> bool:
@@ -205,7 +205,7 @@ def _matches(header: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:
 
 def parse_number(cell: str, mark: str) -> float:
     """A cell's value with this decimal mark; NaN if it is no number."""
-    cell = cell.replace("\u2212", "-")
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     try:
         if mark == "." and cell.replace(".", "", 1).isdecimal():
             return float(cell)

@@ -53,6 +53,9 @@ def load_alignment(path: StrPath) -> Alignment:
     content = read_result(path, "alignment", format_version=FORMAT_VERSION)
     folder = Path(path).absolute().parent
     try:
+        fields = [piece["field"]["steps"]["shape"] for piece in content["pieces"] if piece["field"]]
+        if sum(abs(math.prod(map(int, shape))) for shape in fields) > _MAX_ARRAY_ITEMS:
+            raise ValueError("its fields are too large")
         warps = [_warp_from_json(piece) for piece in content["pieces"]]
         layouts = (_layout_from_json(content[key], len(warps)) for key in ("fixed_layout", "moving_layout"))
         if content["verdict"] not in get_args(Verdict) or not content["reasons"]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -84,7 +85,7 @@ def read_cohort(path: StrPath, *, mpp: float | None = None) -> list[Case]:
     mark, stains = replace(table, columns=numeric).decimal_mark, _stain_columns(table)
     rows: dict[str, list[tuple[int, dict[str, str]]]] = {}
     for line, row in zip(table.lines, table.rows, strict=True):
-        cells = {name: row[index].strip() for name, index in table.columns.items()}
+        cells = {name: unicodedata.normalize("NFC", row[index].strip()) for name, index in table.columns.items()}
         slides = [cells | {"stain": stain, "path": row[index].strip()} for index, stain in stains.items()]
         has_slide = any(each["path"] for each in slides or [cells])
         if cells["case"] and (has_slide or not _FOOTER.match(cells["case"])):
@@ -149,7 +150,7 @@ def _slide(cells: Mapping[str, str], table: Table, mark: str, mpp: float | None)
 
 
 def _clinical(cells: Mapping[str, str], mark: str) -> dict[str, str | float | bool]:
-    age = _number({"age": re.sub(r"(?i)\s*(y|yo|yrs?|years?)$", "", cells.get("age", ""))}, "age", mark)
+    age = _number({"age": re.sub(r"(?i)^[>≥]=?\s*|\+?\s*(y|yo|yrs?|years?)?$", "", cells.get("age", ""))}, "age", mark)
     if age is not None and not 0 <= age <= 125:
         raise RegkitError(f"age is {age:g}", "Give it in years")
     words = {name: cells[name] for name in ("diagnosis", "location", "truth") if not _is_unknown(cells.get(name, ""))}
@@ -171,7 +172,7 @@ def _number(cells: Mapping[str, str], name: str, mark: str) -> float | None:
 
 
 def _answer(cells: Mapping[str, str], name: str) -> bool | None:
-    cell = cells.get(name, "").lower()
+    cell = re.sub(r"\.0*$", "", cells.get(name, "").lower())  # pandas writes 1.0 in a column that has gaps
     if cell not in _ANSWERS and not _is_unknown(cell):
         raise RegkitError(f"{name} is {cell[:40]!r}", "Write yes or no, or leave it empty")
     return _ANSWERS.get(cell)

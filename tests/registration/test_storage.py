@@ -51,6 +51,8 @@ def test_slides_are_found_after_a_move_and_missed_after_a_swap(saved, tmp_path):
     [
         lambda content: content.pop("pieces"),
         lambda content: content.update(verdict="fine"),
+        lambda content: content.update(error_px=float("nan")),
+        lambda content: content.update(pieces=[{"field": {"steps": {"shape": [2000, 2000, 2]}}}] * 3),
         lambda content: content["pieces"].pop(),
         lambda content: content["pieces"][0].update(homography=[[0] * 3] * 3),
         lambda content: content["pieces"][0].update(homography=[[float("nan")] * 3] * 3),

@@ -93,3 +93,12 @@ def test_blocks_answers_and_a_pixel_size_for_all(read):
     )
     assert [(slide.mpp, slide.control) for slide in case.blocks["b1"]] == [(2, False), (2, True)]
     assert case.prior_glioma is False
+
+
+def test_cells_as_pandas_a_mac_and_a_japanese_keyboard_write_them(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.svs").write_text("x")
+    rows = "Zo\u00eb,HE,a.svs,\uff10\uff0e\uff15,>89,1.0,-\nZoe\u0308,ATRX,b.svs,0.5,89+,0.0,-\n"
+    (tmp_path / "s.csv").write_text(f"case,stain,path,mpp,age,control,regions\n{rows}", encoding="utf-8")
+    (case,) = read_cohort(tmp_path / "s.csv")
+    assert (case.age, [(each.mpp, each.control) for each in case.slides]) == (89, [(0.5, True), (0.5, False)])

@@ -36,7 +36,7 @@ def read_annotations(path: StrPath, *, bounds: Box | None = None) -> Annotations
     if path.suffix.lower() not in (*_JSON_SUFFIXES, ".xml"):
         raise RegkitError("is not a .geojson, .json or .xml file", _EXPORT, path)
     try:
-        with np.errstate(invalid="raise"):  # shapely only warns of NaN
+        with np.errstate(all="ignore", invalid="raise"):  # shapely only warns of NaN
             annotations = _read_xml(path) if path.suffix.lower() == ".xml" else qupath.read_qupath(path.read_bytes())
             for column in (annotations.geometries, annotations.nuclei):
                 refuse_tangles(column)
@@ -49,7 +49,8 @@ def read_annotations(path: StrPath, *, bounds: Box | None = None) -> Annotations
         raise RegkitError(f"does not hold readable annotations ({detail})", _EXPORT, path) from error
     for column in (annotations.geometries, annotations.nuclei):
         drawn = shapely.is_geometry(column) & ~shapely.is_empty(column)
-        sound = (np.abs(shapely.bounds(column)) <= MAX_COORDINATE).all(axis=1) & np.isfinite(shapely.length(column))
+        with np.errstate(all="ignore"):
+            sound = (np.abs(shapely.bounds(column)) <= MAX_COORDINATE).all(axis=1) & np.isfinite(shapely.length(column))
         for row in np.flatnonzero(drawn & ~sound)[:1].tolist():
             cause = f"object {row + 1} has a coordinate that is no number, or is beyond any slide"
             raise RegkitError(cause, "Give full-resolution pixels", path)

@@ -14,7 +14,7 @@ MAX_CROSSINGS = 20_000
 """Of an outline with itself. Repairing one takes time that grows with the square of its vertices."""
 
 _FAR = 1e8
-_EDGES_AT_ONCE = 64
+_EDGES_AT_ONCE = 8
 _MULTI = (shapely.MultiPoint, shapely.MultiLineString, shapely.MultiPolygon)
 
 
@@ -36,10 +36,12 @@ def solid(geometry: Geometry | None) -> Geometry:
 def refuse_tangles(geometries: Array) -> None:
     """Raise ValueError for an outline that crosses itself without end, as one does whose vertices are out of order."""
     for geometry in geometries[shapely.get_num_coordinates(geometries) > 200]:
-        if geometry.length < 5 * geometry.envelope.length or shapely.get_dimensions(geometry) < 2 or geometry.is_valid:
+        if geometry.length < 5 * geometry.envelope.length or (geometry.area and geometry.is_valid):
             continue
-        xy, ring = shapely.get_coordinates(shapely.get_rings(simple_parts(np.array([geometry]))[0]), return_index=True)
-        edges = shapely.linestrings(np.stack([xy[:-1], xy[1:]], axis=1)[ring[:-1] == ring[1:]])
+        parts, _ = simple_parts(np.array([geometry]))
+        paths = np.concatenate([shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1]])
+        xy, path = shapely.get_coordinates(paths, return_index=True)
+        edges = shapely.linestrings(np.stack([xy[:-1], xy[1:]], axis=1)[path[:-1] == path[1:]])
         tree, found = shapely.STRtree(edges), 0
         for start in range(0, len(edges), _EDGES_AT_ONCE):
             if (

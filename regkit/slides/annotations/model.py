@@ -73,8 +73,8 @@ def color_of(holder: object) -> Color | None:
     match holder.get("color", holder.get("colorRGB")) if isinstance(holder, dict) else None:
         case int(packed):
             return packed >> 16 & 255, packed >> 8 & 255, packed & 255
-        case [int(red), int(green), int(blue), *_]:
-            return red & 255, green & 255, blue & 255
+        case [red, green, blue, *_] if all(type(v) in (int, float) and abs(v) < 1e9 for v in (red, green, blue)):
+            return int(red) & 255, int(green) & 255, int(blue) & 255
     return None
 
 

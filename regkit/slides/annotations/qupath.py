@@ -121,7 +121,7 @@ def _geometries(members: list[Any]) -> Array:
         closed = shapely.linearrings(np.concatenate([ring[:, :2] for ring in rings]), indices=indices)
         shapely.polygons(closed, indices=ring_rows, out=result)
     if points:
-        result[list(points)] = shapely.points(list(points.values()))
+        result[list(points)] = shapely.points(np.array(list(points.values()), np.float64))
     return result
 
 

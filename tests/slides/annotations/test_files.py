@@ -145,13 +145,15 @@ def test_asap_order_decimal_commas_and_nested_groups(tmp_path):
         ("a.geojson", '{"type": "Blob", "coordinates": [1, 2]}', "readable annotations"),
         ("a.geojson", '{"type": "Point", "coordinates": [1e300, 2]}', "beyond any slide"),
         ("a.geojson", '{"type": "Polygon", "coordinates": [[[0, 0], [NaN, 1], [2, 2], [0, 0]]]}', "no number|readable"),
+        ("a.geojson", '{"type": "LineString", "coordinates": [[1e308, 2], [-1e308, 2]]}', "beyond any slide"),
         ("a.geojson", "[" * 5000, "nested too deeply"),
         ("a.xml", "<Annotations><Annotation>", "cut short"),
         ("a.xml", "<annotations/>", "first element is <annotations>"),
         ("a.qpdata", "binary", "Export objects"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
+@pytest.mark.filterwarnings("error")
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(RegkitError, match=message):
         read(tmp_path, name, content)
@@ -167,6 +169,8 @@ def test_what_qupath_would_misplace_or_refuse_is_not_passed_on(tmp_path):
 def test_vertices_out_of_order_are_refused_before_any_repair(tmp_path):
     xy = np.random.default_rng(0).uniform(0, 1000, (5000, 2))
     layer = f"<Annotation><Regions>{region(xy)}{region(xy[:3], negative=1)}</Regions></Annotation>"
+    with pytest.raises(RegkitError, match="crosses itself"):
+        read(tmp_path, "line.geojson", feature(shapely.LineString(xy)))
     for name, content in [
         ("a.geojson", feature(shapely.Polygon(xy))),
         ("a.xml", f"<Annotations>{layer}</Annotations>"),
