@@ -64,7 +64,7 @@ def _locked(lock: Path, output: Path, names: Sequence[str], wait_s: float) -> It
         yield
         return
     with ExitStack() as stack:
-        for folder in reversed([each for each in lock.parents if not each.exists()]):
+        for folder in reversed([each for each in lock.parents if not os.path.lexists(each)]):
             stack.callback(_remove_if_empty, folder)
         while True:
             try:

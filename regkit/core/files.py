@@ -41,7 +41,8 @@ def require_file(path: StrPath, *, max_mb: float = math.inf) -> Path:
 
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath]) -> None:
     """Raise if `output` is one of `inputs`, under any name."""
-    if Path(output).exists() and any(Path(source).exists() and Path(source).samefile(output) for source in inputs):
+    exists = os.path.exists  # Path.exists raises for a folder that is closed to the user
+    if exists(output) and any(exists(source) and Path(source).samefile(output) for source in inputs):
         raise RegkitError("the output would overwrite an input", "Choose another output name", output)
 
 

@@ -20,6 +20,7 @@ from regkit.slides.tiff_metadata import is_fluorescence, stated_mpp
 TIFF_ERRORS = (ValueError, RuntimeError, LookupError, TypeError, ArithmeticError, SyntaxError, OSError, struct.error)
 
 _CACHE_BYTES = 64 << 20
+_JPEG_CODECS, _END = (7, 33003, 33004, 33005, 34712), b"\xff\xd9"  # JPEG and JPEG 2000 close with the same marker
 _PLAIN_CODECS = (1, 5, 8, 32773, 32946, 50000)  # none, LZW, Deflate, PackBits and Zstandard know nothing of colour
 
 
@@ -79,7 +80,9 @@ class TiffSource:
         if not len(self._tiff.pages):
             raise damaged(self._path, "its table of contents is missing")
         layout = self._tiff.tiff
-        if any(self._bytes(self._tiff.pages.next_page_offset or 0, layout.offsetsize)):
+        # An interrupted download can have its full length, with zeros for what never came.
+        is_blank = not any(self._bytes(self._tiff.pages[-1].offset, layout.tagnosize))
+        if is_blank or any(self._bytes(self._tiff.pages.next_page_offset or 0, layout.offsetsize)):
             raise damaged(self._path, "some of its pages are missing")
         first = self._tiff.pages.first
         (tag_count,) = struct.unpack(layout.tagnoformat, self._bytes(first.offset, layout.tagnosize))
@@ -166,6 +169,8 @@ class TiffSource:
         pixels = self._cache.get(name)
         if pixels is None:
             data = self._bytes(*place)
+            if key.compression in _JPEG_CODECS and data.endswith(bytes(32)) and not data.rstrip(b"\0").endswith(_END):
+                raise ValueError("a tile ends in zeros")
             if has_jpeg_tiles(key):
                 pixels = decode_jpeg_tile(page, data, index, shrink)
             else:

@@ -157,3 +157,15 @@ def test_a_size_past_the_limits_is_refused_on_opening(tmp_path, side, message):
             tiff.pages[0].tags[tag].overwrite(side, dtype="I")
     with pytest.raises(RegkitError, match=message):
         Slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("missing", ["directory", "tile"])
+def test_a_download_that_stopped_at_its_full_length_is_damaged(tmp_path, missing):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as tiff:
+        for step in (4, 8):
+            tiff.write(PICTURE[::step, ::step], tile=(256, 256), compression="jpeg2000", metadata=None)
+    with tifffile.TiffFile(path) as tiff:
+        start = tiff.pages[1].offset if missing == "directory" else path.stat().st_size - 500
+    path.write_bytes(path.read_bytes()[:start].ljust(path.stat().st_size, b"\0"))
+    with pytest.raises(RegkitError, match="truncated or damaged"), Slide(path) as slide:
+        slide.overview(100)
