@@ -129,6 +129,8 @@ class _Bench:
             if self.methods.he_model:
                 found = classify(slide, self.methods.he_model, self.folders[he])
                 lesion, source, call, doubt = found.lesion, "H&E model", found.diagnosis.call, found.diagnosis.reason
+                if found.unreadable_tiles:
+                    self.measured.notes.append(f"{he.stain}: Left out {found.unreadable_tiles:,} damaged tiles.")
                 self._show(he, self.folders[he] / "class_map.png", "The H&E model's classes")
             if self.methods.lesion in STAND_INS:
                 find = all_tissue if self.methods.lesion == "tissue" else dense_tissue
