@@ -12,7 +12,7 @@ from regkit.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from regkit.models.classifier import load_classifier as load_classifier
     from regkit.models.encoders import load_encoder as load_encoder
-    from regkit.models.encoders import tile_features as tile_features
+    from regkit.models.tile_features import tile_features as tile_features
     from regkit.registration.alignment import Alignment as Alignment
     from regkit.registration.case import align as align
     from regkit.registration.case import align_all as align_all
@@ -23,14 +23,17 @@ if TYPE_CHECKING:
     from regkit.slides.cohort import read_cohort as read_cohort
     from regkit.slides.slide import Slide as Slide
     from regkit.stains.markers import Marker as Marker
+    from regkit.weak.feature_files import read_bag as read_bag
     from regkit.workflows.batch import Runner as Runner
     from regkit.workflows.batch_commands import batch_align as batch_align
     from regkit.workflows.batch_commands import batch_classify as batch_classify
     from regkit.workflows.batch_commands import batch_quantify as batch_quantify
+    from regkit.workflows.batch_embed import batch_embed as batch_embed
     from regkit.workflows.calibrate import calibrate as calibrate
     from regkit.workflows.classify import classify as classify
     from regkit.workflows.cluster import cluster as cluster
     from regkit.workflows.correlate import correlate as correlate
+    from regkit.workflows.embed import embed as embed
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
     from regkit.workflows.subclassify import subclassify as subclassify
@@ -66,8 +69,11 @@ _HOMES = {
     "classify": "workflows.classify",
     "train_tiles": "workflows.train_tiles",
     "load_classifier": "models.classifier",
+    "embed": "workflows.embed",
+    "batch_embed": "workflows.batch_embed",
+    "read_bag": "weak.feature_files",
     "load_encoder": "models.encoders",
-    "tile_features": "models.encoders",
+    "tile_features": "models.tile_features",
 }
 __all__ = ["RegkitError", *_HOMES]
 

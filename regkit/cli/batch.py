@@ -51,7 +51,7 @@ def subclassify(
     """Subtype a cohort's gliomas from IDH1-R132H and ATRX inside the lesion."""
     from regkit.workflows.subclassify import subclassify as run
 
-    with _runner(jobs, threads, scheduler) as runner:
+    with runner_of(jobs, threads, scheduler) as runner:
         result = run(
             sheet,
             output,
@@ -77,9 +77,9 @@ def align(
     """Align each block's slides to its H&E."""
     from regkit.workflows.batch_commands import batch_align
 
-    with _runner(jobs, threads, scheduler) as runner:
+    with runner_of(jobs, threads, scheduler) as runner:
         rows = batch_align(sheet, output, mpp=mpp, runner=runner)
-    _report(rows, output)
+    report(rows, output)
 
 
 def quantify(
@@ -99,11 +99,11 @@ def quantify(
     from regkit.workflows.batch_commands import batch_quantify
 
     own = read_markers(marker_table) if marker_table else []
-    with _runner(jobs, threads, scheduler) as runner:
+    with runner_of(jobs, threads, scheduler) as runner:
         rows = batch_quantify(
             sheet, output, marker=marker, model=model, threshold=threshold, own_markers=own, mpp=mpp, runner=runner
         )
-    _report(rows, output)
+    report(rows, output)
 
 
 def classify(
@@ -118,9 +118,9 @@ def classify(
     """Classify the H&E slides, or those of the marker that the model names."""
     from regkit.workflows.batch_commands import batch_classify
 
-    with _runner(jobs, threads, scheduler) as runner:
+    with runner_of(jobs, threads, scheduler) as runner:
         rows = batch_classify(sheet, output, model=model, mpp=mpp, runner=runner)
-    _report(rows, output)
+    report(rows, output)
 
 
 def print_subtypes(rows: Sequence["Row"]) -> None:
@@ -133,14 +133,16 @@ def print_subtypes(rows: Sequence["Row"]) -> None:
 
 
 @contextmanager
-def _runner(jobs: int | None, threads: int | None, scheduler: str | None) -> Iterator["Runner"]:
+def runner_of(jobs: int | None, threads: int | None, scheduler: str | None) -> Iterator["Runner"]:
+    """With a progress bar."""
     from regkit.workflows.batch import Runner
 
     with progress_bar("Cases") as progress:
         yield Runner(jobs, threads, scheduler, lambda line: print(_printable(line), flush=True), progress)
 
 
-def _report(rows: Sequence["Row"], output: Path) -> None:
+def report(rows: Sequence["Row"], output: Path) -> None:
+    """Print the rows that are not done, and set the exit status."""
     unsure = [row for row in rows if row["status"] != "done"]
     _print_some(
         [f"{row['case']} {row.get('stain', '')}".strip() + ": {status}. {reason}".format(**row) for row in unsure]

@@ -1,5 +1,6 @@
 """`regkit classify`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
     from regkit.workflows.classify_result import Classification
 
 
+class Method(StrEnum):
+    HISTOGRAM = "histogram"
+    FOURIER = "fourier"
+    NONE = "none"
+
+
 def classify(
     slide: Annotated[Path, typer.Argument(help="A slide, or one tile as an image.")],
     model: Annotated[Path, typer.Option(metavar="DIR", help="From `regkit train tiles`, or ONNX with a model.json.")],
@@ -22,13 +29,25 @@ def classify(
         float | None, typer.Option(metavar="UM", help="Pixel size of the training tiles, if the model has none.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Run the network in fp32 throughout.")] = False,
+    adapt: Annotated[Method | None, typer.Option(help="Adapt the colours. Default: as the model says.")] = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="SLIDE", help="For --adapt. Default: the model's training tiles.")
+    ] = None,
 ) -> None:
     """Classify a slide's tiles, outline the lesion and give a diagnosis."""
     from regkit.workflows.classify import classify as run
 
     with progress_bar(f"Classifying {slide.name}") as progress:
         result = run(
-            slide, model, output, mpp=mpp_per_slide(mpp, 1)[0], target_mpp=target_mpp, exact=exact, progress=progress
+            slide,
+            model,
+            output,
+            mpp=mpp_per_slide(mpp, 1)[0],
+            target_mpp=target_mpp,
+            exact=exact,
+            adapt=adapt and adapt.value,
+            reference=reference,
+            progress=progress,
         )
     print_classes(result)
     print(f"Wrote {output}")
@@ -41,6 +60,8 @@ def print_classes(result: "Classification") -> None:
     counts = sorted(result.tile_counts.items(), key=lambda item: -item[1])
     print(f"{len(result.grid):,} tiles of {result.slide.path.name} ({result.settings['precision']})")
     print("  " + ", ".join(f"{name} {count:,}" for name, count in counts if count))
+    if adaptation := result.settings["adaptation"]:
+        print(f"  Colours were adapted ({adaptation['method']}).")
     if result.unreadable_tiles:
         print(f"  Left out {result.unreadable_tiles:,} damaged tiles.")
     diagnosis, area = result.diagnosis, result.lesion_mm2

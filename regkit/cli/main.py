@@ -14,6 +14,7 @@ from regkit.cli import (
     calibrate,
     classify,
     demo,
+    embed,
     info,
     quantify,
     studies,
@@ -43,6 +44,7 @@ app.command()(quantify.quantify)
 app.command()(quantify.rescore)
 app.command()(quantify.markers)
 app.command()(classify.classify)
+app.command()(embed.embed)
 app.command()(calibrate.calibrate)
 app.command()(batch.subclassify)
 app.command(cls=studies.WithMarkers)(studies.correlate)
@@ -50,6 +52,7 @@ app.command(cls=studies.WithMarkers)(studies.cluster)
 batches = typer.Typer(help="Run a command on every case of a sheet.", no_args_is_help=True, rich_markup_mode=None)
 for command in (batch.align, batch.quantify, batch.classify):
     batches.command()(command)
+batches.command("embed")(embed.embed_cohort)
 app.add_typer(batches, name="batch")
 
 

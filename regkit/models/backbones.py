@@ -28,6 +28,7 @@ _LOADING_ERRORS = (
     LookupError,
     TypeError,
     EOFError,
+    AttributeError,
     pickle.UnpicklingError,
     SafetensorError,
 )
@@ -45,11 +46,12 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, weights: str = PRETRAINED, tile_px: int | None = None, stages: int = 1) -> None:
         super().__init__()
-        self.name, body = name, _create(name, weights, {})
+        self.name, body = name, create_network(name, weights, {})
         config = body.pretrained_cfg
         self.tile_px: int = tile_px or config["input_size"][-1]
-        if config.get("fixed_input_size") and self.tile_px != config["input_size"][-1]:
-            body = _create(name, weights, {"img_size": self.tile_px})
+        self.any_size = not config.get("fixed_input_size")
+        if not self.any_size and self.tile_px != config["input_size"][-1]:
+            body = create_network(name, weights, {"img_size": self.tile_px})
         self.preprocessing = Preprocessing("RGB", "NCHW", 255, tuple(config["mean"]), tuple(config["std"]))
         self._is_vgg = isinstance(body, timm.models.VGG)
         steps = [each["reduction"] for each in getattr(body, "feature_info", [])]
@@ -79,15 +81,40 @@ class Backbone(nn.Module):
             raise RegkitError(cause, "Give another --tile-px") from error
 
 
-def _create(name: str, weights: str, options: dict[str, Any]) -> Any:
+def create_network(name: str, weights: str, options: dict[str, Any], repository: str = "") -> Any:
+    """timm's network without its head. With a `repository`, pretrained weights come from there."""
     source = name.removeprefix("timm/")
     source = f"hf-hub:{source}" if "/" in source and ":" not in source else source
     if ":" not in source and not timm.is_model(source):
         raise RegkitError(f"there is no backbone {name!r}", "Use a name from timm, such as resnet18, vgg19 or vgg19_bn")
+    place: dict[str, Any] = {"hf_hub_id": repository, "hf_hub_filename": None, "url": None} if repository else {}
     if weights not in (PRETRAINED, RANDOM):
-        options = options | {"pretrained_cfg_overlay": {"file": str(require_file(Path(weights))), "custom_load": False}}
-    with loading(name):
+        place = {"file": str(require_file(Path(weights))), "source": ""}
+    if place:
+        options = options | {"pretrained_cfg_overlay": place | {"custom_load": False}}
+    with loading(repository or name), _every_weight_loaded():
         return timm.create_model(source, pretrained=weights != RANDOM, num_classes=0, **options)
+
+
+@contextmanager
+def _every_weight_loaded() -> Iterator[None]:
+    """When timm drops a head, it also lets a file of another network leave the other layers random."""
+    hooks, reports = [], dict[int, list[str]]()
+
+    def note(module: nn.Module, keys: Any) -> None:
+        reports[id(keys.missing_keys)] = keys.missing_keys
+
+    def watch(parent: nn.Module, name: str, child: nn.Module) -> None:
+        hooks.append(parent.register_load_state_dict_post_hook(note))
+
+    try:
+        with nn.modules.module.register_module_module_registration_hook(watch):
+            yield
+    finally:
+        for hook in hooks:
+            hook.remove()
+    for missing in filter(None, reports.values()):
+        raise ValueError(f"{len(missing)} are missing, such as {missing[0]}: they are of another network")
 
 
 @contextmanager
@@ -97,5 +124,7 @@ def loading(name: str) -> Iterator[None]:
         yield
     except _LOADING_ERRORS as error:
         detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:160]
-        fix = "Check the name and the connection, or give a local file as --weights (to train, `random` works too)"
+        fix = (
+            "Check the name, the connection and, for a gated model, `hf auth login`; or give a local file as --weights"
+        )
         raise RegkitError(f"the weights of {name} could not be loaded ({detail})", fix) from error

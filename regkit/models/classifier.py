@@ -1,10 +1,8 @@
 """A tile classifier's folder: trained here, or an ONNX file from elsewhere. docs/classify.md describes it."""
 
-import shutil
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,7 @@ from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, ModelFolder, read_model
-from regkit.models.inference import Network
+from regkit.models.inference import Network, has_gpu
 from regkit.models.onnx_network import OnnxNetwork
 from regkit.models.preprocessing import Preprocessing
 
@@ -75,16 +73,13 @@ class TileClassifier:
 
     @cached_property
     def _on_gpu(self) -> tuple[Network, Network] | None:
-        """Quick and exact. Importing torch takes seconds, so only a machine with NVIDIA's driver is asked."""
+        """Quick and exact."""
         card, path = self.model.card, self.model.path / TORCH_NAME
-        has_driver = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi")
-        if not (has_driver and path.exists() and "backbone" in card.settings and find_spec("timm")):
+        if not (path.exists() and "backbone" in card.settings and has_gpu()):
             return None
         from regkit.models.tile_network import load_tile_network
-        from regkit.models.torch_network import TorchNetwork, best_device
+        from regkit.models.torch_network import TorchNetwork
 
-        if best_device() != "cuda":
-            return None
         module = load_tile_network(path, card)
         quick, exact = (TorchNetwork(module, self.preprocessing, card.tile_px, exact=each) for each in (False, True))
         return quick, exact

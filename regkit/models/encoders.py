@@ -1,105 +1,215 @@
-"""Tile features from a pretrained network, or from a classifier trained here."""
+"""Networks that describe a tile by a row of features, each run in the quickest way that this machine has."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
-from regkit.core.arrays import Array
+import numpy as np
+
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
-from regkit.core.files import StrPath
-from regkit.core.grid import TileGrid
-from regkit.core.progress import Progress, no_progress
-from regkit.core.raster import Raster
-from regkit.models.classifier import load_classifier
-from regkit.models.folder import CARD_NAME
-from regkit.models.inference import MIN_TISSUE, Network, network_grid, run_on_slide
-from regkit.slides.glassless import checked_for_glass
-from regkit.slides.slide import Slide, check_mpp, opened
-from regkit.slides.tissue import find_tissue
+from regkit.core.files import StrPath, read_result, write_result
+from regkit.models.classifier import INT8_NAME, load_classifier
+from regkit.models.encoder_cache import FP32_NAME, cache_folder, store_copies
+from regkit.models.folder import CARD_NAME, ENCODER, TILE_CLASSIFIER, read_model
+from regkit.models.inference import Network, has_gpu
+from regkit.models.onnx_network import FEATURES, OnnxNetwork
+from regkit.models.preprocessing import Preprocessing
+from regkit.models.presets import PRESETS, preset_name
 
 DEFAULT_MPP = 0.5
 """For an encoder that has no pixel size of its own."""
+TILE_PX_RANGE = (16, 4096)
+
+_MAX_ONNX_WEIGHTS = 450_000_000  # an ONNX file holds 2 GB
+_FACTS = "encoder.json"
 
 
-@dataclass(frozen=True, eq=False)
-class Encoder:
-    """A loaded network, the side of its tiles, and the pixel size that it was trained at if that is known."""
+class Encoder(ABC):
+    """A loaded encoder. Load it once to embed many slides.
+
+    Attributes:
+        name: What loads it again, with `weights`.
+        checksum: Of all that decides its features.
+        tile_px: The side of the tiles to cut, at `mpp` µm a pixel if it has a pixel size of its own.
+        input_px: The side that the network gets them at.
+        width: The features a tile.
+        exact: Whether it keeps to fp32.
+    """
 
     name: str
-    network: Network
+    weights: Path | None = None
+    checksum: str
     tile_px: int
-    mpp: float | None
+    input_px: int
+    width: int
+    mpp: float | None = None
+    exact: bool
+
+    @property
+    @abstractmethod
+    def network(self) -> Network:
+        """In fp32."""
+
+    @abstractmethod
+    def quick_networks(self, *, many: bool) -> Iterator[Network]:
+        """At lower precisions, the quickest first. Work ahead is only done for `many` tiles."""
+
+    def _measure(self) -> None:
+        """Running it also shows whether it takes tiles of this size."""
+        try:
+            width = self.network(np.full((1, self.input_px, self.input_px, 3), 200, np.uint8)).features.shape[1]
+        except (RuntimeError, AssertionError, ValueError, TypeError, AttributeError) as error:
+            cause = f"{self.name} cannot encode tiles of {self.input_px} px ({str(error)[:160]})"
+            raise RegkitError(cause, "Give another --tile-px, or another encoder") from error
+        if not width:
+            raise RegkitError("gives no tile features", 'Export it with an output named "features"', self.name)
+        self.width = width
 
 
-@dataclass(frozen=True, eq=False)
-class TileFeatures:
-    """Float32 `features`, a row for each tile of `grid`, cut at `mpp` µm a pixel; and the tiles that were damaged."""
+class _ClassifierEncoder(Encoder):
+    def __init__(self, folder: Path, tile_px: int | None, exact: bool) -> None:
+        self._classifier = load_classifier(folder)
+        model = self._classifier.model
+        self.name, self.checksum, self.exact, self.mpp = str(folder), model.checksum, exact, model.card.mpp or None
+        self.tile_px, self.input_px = tile_px or model.card.tile_px, model.card.tile_px
+        self._measure()
 
-    grid: TileGrid
-    features: Array
-    mpp: float
-    unreadable: TileGrid
+    @property
+    def network(self) -> Network:
+        return self._classifier.network(exact=True)
+
+    def quick_networks(self, *, many: bool) -> Iterator[Network]:
+        if many and (quick := self._classifier.network()) is not self.network:
+            yield quick
 
 
-def load_encoder(name: Encoder | StrPath, *, weights: StrPath | None = None, exact: bool = False) -> Encoder:
-    """A tile classifier's folder, which needs no torch, or a name or folder that timm or transformers loads.
+class _PretrainedEncoder(Encoder):
+    """torch is imported only if the cache has no copy, or a GPU or bf16 is to be used."""
+
+    def __init__(self, name: str, weights: Path | None, tile_px: int | None, exact: bool, cache: Path) -> None:
+        self.name, self.weights, self.exact, self._cache = name, weights, exact, cache
+        self._source, self._tile_px = (name, weights), tile_px or (PRESETS[name].tile_px if name in PRESETS else None)
+        if (Path(name) / CARD_NAME).exists():
+            model = read_model(name)
+            self._source = str(model.card.settings.get("backbone")), model.weights_path
+            self._tile_px, self.mpp = tile_px or model.card.tile_px, model.card.mpp or None
+        self._copies: dict[str, Network] = {}
+        self._tried_copying = has_gpu()
+        if self._tried_copying or not self._open_copies():
+            self._adopt(self._loaded[1])
+        self._measure()
+
+    @property
+    def network(self) -> Network:
+        return self._copies.get("fp32") or self._torch_fp32
+
+    def quick_networks(self, *, many: bool) -> Iterator[Network]:
+        if many and not (self._copies or self._tried_copying):
+            self._make_copies()
+        if many and "int8" in self._copies:
+            yield self._copies["int8"]
+        if many or has_gpu():
+            with optional_imports(f"the encoder {self.name}"):
+                from regkit.models.torch_network import has_short_floats
+            if has_short_floats():
+                yield self._in_torch(exact=False)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, dict[str, Any]]:
+        with optional_imports(f"the encoder {self.name}"):
+            from regkit.models.encoder_modules import checksum_of, load_module
+
+            module = load_module(*self._source)
+        tile_px = self._tile_px or module.tile_px
+        facts = {"tile_px": tile_px, "input_px": tile_px if module.any_size else module.tile_px}
+        return module, facts | {"checksum": checksum_of(module), "preprocessing": asdict(module.preprocessing)}
+
+    @cached_property
+    def _torch_fp32(self) -> Network:
+        return self._in_torch(exact=True)
+
+    def _in_torch(self, *, exact: bool) -> Network:
+        module, facts = self._loaded
+        from regkit.models.torch_network import TorchNetwork
+
+        if facts["checksum"] != self.checksum:
+            cause = f"holds other weights than {self.name} now has"
+            raise RegkitError(cause, "Remove this folder, and embed all slides again", self._cache)
+        return TorchNetwork(module, self._preprocessing, self.input_px, exact=exact)
+
+    def _adopt(self, facts: dict[str, Any]) -> None:
+        self.checksum, self.tile_px, self.input_px = facts["checksum"], facts["tile_px"], facts["input_px"]
+        self._preprocessing = Preprocessing.from_json(facts["preprocessing"])
+
+    def _open_copies(self) -> bool:
+        """Copies that are damaged count as none."""
+        with suppress(RegkitError, KeyError, TypeError):
+            self._adopt(read_result(self._cache / _FACTS, "cache", format_version=1))
+            self._copies = {
+                precision: OnnxNetwork(path, self._preprocessing, self.input_px, 0, precision=precision)
+                for precision, path in (("fp32", self._cache / FP32_NAME), ("int8", self._cache / INT8_NAME))
+                if precision == "fp32" or path.exists()
+            }
+        return bool(self._copies)
+
+    def _make_copies(self) -> None:
+        """Whatever stands in the way, such as a layer that ONNX lacks or a full disk, leaves the work to torch."""
+        self._tried_copying, (module, facts) = True, self._loaded
+        from regkit.models.torch_network import onnx_graph
+
+        if sum(weights.numel() for weights in module.parameters()) > _MAX_ONNX_WEIGHTS:
+            return
+        noise = np.random.default_rng(0).integers(0, 256, (1, self.input_px, self.input_px, 3), np.uint8)
+        expected = self._torch_fp32(noise).features
+        with suppress(RegkitError), optional_imports("int8"):
+            graph = onnx_graph(module, self.name, self.input_px, [FEATURES], any_batch=False)
+            store_copies(self._cache, graph, self._preprocessing, self.input_px)
+            found = OnnxNetwork(self._cache / FP32_NAME, self._preprocessing, self.input_px, 0)(noise).features
+            if np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected):
+                write_result(self._cache / _FACTS, facts, format_version=1)
+                self._open_copies()
+
+
+def load_encoder(
+    name: Encoder | StrPath, *, weights: StrPath | None = None, tile_px: int | None = None, exact: bool = False
+) -> Encoder:
+    """A preset, a folder from `regkit train encoder` or `train tiles`, or whatever timm or transformers loads.
 
     Args:
-        name: Such as "resnet18", "hf-hub:timm/resnet50.tv_in1k" or "facebook/dinov2-small".
-        weights: A local file for a timm architecture, instead of a download.
+        name: Such as "resnet50-trunc", "uni", "resnet18" or "facebook/dinov2-small". An encoder is returned as it is.
+        weights: A local file for a preset or a timm architecture, instead of a download.
+        tile_px: The side of the tiles to cut. A network with a fixed input gets them resized.
         exact: Run in fp32.
     """
     if isinstance(name, Encoder):
+        if weights or tile_px not in (None, name.tile_px) or exact > name.exact:
+            raise RegkitError("the encoder is already loaded", "Give weights, tile_px and exact to load_encoder")
         return name
-    name = str(name)
-    if (Path(name) / CARD_NAME).exists():
-        classifier = load_classifier(name)
-        card = classifier.model.card
-        return Encoder(name, classifier.network(exact=exact), card.tile_px, card.mpp or None)
-    with optional_imports(f"the encoder {name}"):
-        from regkit.models.backbones import PRETRAINED, Backbone
-        from regkit.models.torch_network import TorchNetwork
-        from regkit.models.transformers_backbone import TransformersBackbone, is_transformers_model
+    if tile_px is not None and not TILE_PX_RANGE[0] <= tile_px <= TILE_PX_RANGE[1]:
+        raise RegkitError(f"tiles cannot be {tile_px} px", "Give {} to {}".format(*TILE_PX_RANGE))
+    folder, file = Path(name).absolute(), Path(weights).absolute() if weights else None
+    if folder.name == CARD_NAME or (folder / CARD_NAME).exists():
+        model = read_model(folder)
+        if model.card.architecture not in (TILE_CLASSIFIER, ENCODER) or weights:
+            cause = "has weights of its own" if weights else f"is a {model.card.architecture}, not an encoder"
+            raise RegkitError(cause, "Give only a folder from `regkit train encoder` or `train tiles`", name)
+        if model.card.architecture == TILE_CLASSIFIER:
+            return _ClassifierEncoder(model.path, tile_px, exact)
+        name = model.path
+    elif (folder / "config.json").exists():
+        name = folder
+    elif folder.is_file():
+        raise RegkitError("is a file, not an encoder", "Give it as --weights, and its architecture as --encoder", name)
+    elif Path(name).is_absolute() or str(name).startswith("."):
+        cause = "holds neither model.json nor config.json" if folder.exists() else "no such folder"
+        raise RegkitError(cause, "Give the encoder's folder with --encoder", name)
+    name = preset_name(str(name)) or str(name)
+    return _pretrained(name, file, tile_px, exact, cache_folder(name, file, tile_px))
 
-        backbone: Backbone | TransformersBackbone
-        if weights is None and is_transformers_model(name):
-            backbone = TransformersBackbone(name)
-        else:
-            backbone = Backbone(name, PRETRAINED if weights is None else str(Path(weights).absolute()))
-    network = TorchNetwork(backbone, backbone.preprocessing, backbone.tile_px, exact=exact)
-    return Encoder(name, network, backbone.tile_px, None)
 
-
-def tile_features(
-    slide: Slide | StrPath,
-    encoder: Encoder | StrPath,
-    *,
-    mpp: float | None = None,
-    target_mpp: float | None = None,
-    tissue: Raster | None = None,
-    min_tissue: float = MIN_TISSUE,
-    progress: Progress = no_progress,
-) -> TileFeatures:
-    """Features of each tile of tissue.
-
-    Args:
-        mpp: The slide's pixel size, if it states none or a wrong one.
-        target_mpp: The pixel size to cut tiles at. By default the encoder's own, or else 0.5 µm.
-        tissue: A mask to use instead of the slide's tissue.
-        min_tissue: The share of a tile that the mask has to cover.
-    """
-    if target_mpp is not None:
-        check_mpp(target_mpp)
-    with opened(slide, mpp=mpp) as slide:
-        slide.require_mpp()
-        encoder = load_encoder(encoder)
-        tissue = tissue or checked_for_glass(slide, find_tissue(slide)).mask
-        target_mpp = target_mpp or encoder.mpp or DEFAULT_MPP
-        grid = network_grid(slide, tissue, mpp=target_mpp, tile_px=encoder.tile_px, min_tissue=min_tissue)
-        if not len(grid):
-            cause = f"no tile of {target_mpp * encoder.tile_px:.0f} µm is filled with tissue"
-            raise RegkitError(cause, "Check the slide and its pixel size, or use smaller tiles", slide.path)
-        found = run_on_slide(encoder.network, slide, grid, progress=progress)
-        if not found.features.size:
-            raise RegkitError("gives no tile features", 'Export it with an output named "features"', encoder.name)
-        return TileFeatures(found.grid, found.features, grid.downsample * slide.require_mpp(), found.unreadable)
+_pretrained = lru_cache(maxsize=1)(_PretrainedEncoder)

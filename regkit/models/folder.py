@@ -10,9 +10,9 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, require_file, write_bytes, write_result
 
 CARD_NAME = "model.json"
-TILE_CLASSIFIER = "tile-classifier"
+TILE_CLASSIFIER, ENCODER = "tile-classifier", "encoder"
 UNKNOWN_MPP = 0.0
-"""The `mpp` of a tile classifier that was trained on images without a pixel size. Its file says null."""
+"""The `mpp` of a tile classifier or encoder that was trained on images without a pixel size. Its file says null."""
 
 _FORMAT_VERSION = 1
 
@@ -98,7 +98,7 @@ def _faults(content: dict[str, Any]) -> dict[str, str]:
         return type(value) in (int, float)
 
     classes, mpp, tile_px, cutoffs = (content.get(name, {}) for name in ("classes", "mpp", "tile_px", "cutoffs"))
-    is_unknown = mpp is None and content.get("architecture") == TILE_CLASSIFIER
+    is_unknown = mpp is None and content.get("architecture") in (TILE_CLASSIFIER, ENCODER)
     checks = {
         "architecture": (isinstance(content.get("architecture"), str), "a name"),
         "classes": (isinstance(classes, list) and all(isinstance(name, str) for name in classes), "a list of names"),

@@ -1,8 +1,11 @@
 """The one path from a slide's tiles through a network, whichever library runs it."""
 
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import islice
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -14,12 +17,15 @@ from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.slides.slide import Slide
-from regkit.slides.tiles import TileStream, tile_grid
+from regkit.slides.tiles import Tile, TileStream, tile_grid
 
 MAX_ENLARGEMENT = 2.1
 """A slide whose pixels are more than this many times as large as a network's lacks the detail that it learnt from."""
 MIN_TISSUE = 0.4
 """The share of a tile that has to be tissue."""
+
+Recolour = Callable[[Array], Array]
+"""From a tile's RGB bytes to those that the network is given."""
 
 _MPP_TOLERANCE = 0.03
 
@@ -75,17 +81,42 @@ def check_resolution(slide: Slide, mpp: float) -> None:
         raise RegkitError(cause, "Scan it at a higher magnification, or check --mpp", slide.path)
 
 
-def run_on_slide(network: Network, slide: Slide, grid: TileGrid, *, progress: Progress = no_progress) -> TileOutputs:
+def has_gpu() -> bool:
+    """Importing torch takes seconds, so it is asked only on a machine with NVIDIA's driver."""
+    if not ((Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi")) and find_spec("timm")):
+        return False
+    from regkit.models.torch_network import best_device
+
+    return best_device() == "cuda"
+
+
+def run_on_slide(
+    network: Network,
+    slide: Slide,
+    grid: TileGrid,
+    *,
+    recolour: Recolour | None = None,
+    progress: Progress = no_progress,
+) -> TileOutputs:
     """Decode on some threads while the network runs on others."""
     stream, read = TileStream(slide, grid, progress=progress), []
 
+    def prepared(tile: Tile) -> tuple[int, Array]:
+        return tile.index, recolour(tile.raster.pixels) if recolour else tile.raster.pixels
+
     def images() -> Iterator[Array]:
-        for tile in stream:
-            read.append(tile.index)
-            yield tile.raster.pixels
+        for index, rgb in stream.map(prepared):
+            read.append(index)
+            yield rgb
 
     outputs = run_on_images(network, images())
     return TileOutputs(grid.select(read), outputs.logits, outputs.features, stream.unreadable)
+
+
+def sample_tiles(slide: Slide, grid: TileGrid, count: int) -> list[Array]:
+    """The pixels of up to `count` tiles from all over a grid, always the same ones."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(grid))[:count])
+    return [tile.raster.pixels for tile in TileStream(slide, grid.select(rows))]
 
 
 def run_on_images(network: Network, images: Iterable[Array]) -> Outputs:

@@ -17,7 +17,7 @@ _TINY = 1e-12
 
 
 class OnnxNetwork:
-    """See `Network`. `output` says what the scores are: "logits" or "probabilities"."""
+    """See `Network`. `output` says what the scores are: "logits" or "probabilities". An encoder has no classes."""
 
     workers: int | None = None
 
@@ -35,7 +35,13 @@ class OnnxNetwork:
         self._session = open_session(path)
         self.precision = f"{precision} on the CPU"
         inputs, names = self._session.get_inputs(), [each.name for each in self._session.get_outputs()]
-        if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(inputs[0].shape) != 4 or names == [FEATURES]:
+        scores = [name for name in names if name != FEATURES][:1]
+        if (
+            len(inputs) != 1
+            or inputs[0].type != "tensor(float)"
+            or len(inputs[0].shape) != 4
+            or (n_classes and not scores)
+        ):
             fix = "Export it with one float32 input, a batch of images, and an output of class scores"
             raise RegkitError("is not a network that classifies tiles", fix, path)
         self._input, (count, *shape) = inputs[0].name, inputs[0].shape
@@ -45,7 +51,7 @@ class OnnxNetwork:
             raise RegkitError(cause, 'Correct "tile_px" or "layout" there', path)
         self._fixed_count = count if isinstance(count, int) else 0
         self.batch_size = self._fixed_count or cpu_batch_size(tile_px)
-        self._wanted = [next(name for name in names if name != FEATURES), *[FEATURES] * (FEATURES in names)]
+        self._wanted = [*scores, *[FEATURES] * (FEATURES in names)]
 
     def __call__(self, rgb: Array) -> Outputs:
         count = len(rgb)
@@ -60,6 +66,8 @@ class OnnxNetwork:
             raise RegkitError(cause, 'Check "tile_px" and "layout" there', self._path) from error
         if not all(np.isfinite(each).all() for each in (scores, *features)):
             raise RegkitError("gives scores that are not numbers", "Copy, export or train it again", self._path)
+        if not self._n_classes:
+            return Outputs(scores[:, :0], scores)
         if max(scores.shape[1], 2) != self._n_classes:
             cause = f"gives {scores.shape[1]} scores a tile, but model.json names {self._n_classes} classes"
             raise RegkitError(cause, "List every class, in the order of the outputs", self._path)

@@ -12,7 +12,7 @@ from regkit.core.arrays import Array
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.models.classifier import LESION_PROBABILITY, TileClassifier
-from regkit.models.inference import TileOutputs, run_on_slide
+from regkit.models.inference import Recolour, TileOutputs, run_on_slide
 from regkit.slides.slide import Slide
 
 _FEW_TILES = 100  # fewer are not worth loading a second network for
@@ -21,11 +21,17 @@ _TOLERATED = 0.002  # the share of calls that may be expected to differ
 
 
 def classify_tiles(
-    classifier: TileClassifier, slide: Slide, grid: TileGrid, *, exact: bool = False, progress: Progress = no_progress
+    classifier: TileClassifier,
+    slide: Slide,
+    grid: TileGrid,
+    *,
+    exact: bool = False,
+    recolour: Recolour | None = None,
+    progress: Progress = no_progress,
 ) -> tuple[TileOutputs, str]:
     """The tiles' logits and features, and in words at what precision they were made."""
     network = classifier.network(exact=exact or len(grid) < _FEW_TILES)
-    outputs = run_on_slide(network, slide, grid, progress=progress)
+    outputs = run_on_slide(network, slide, grid, recolour=recolour, progress=progress)
     if network.precision.startswith("fp32"):
         return outputs, network.precision
 
@@ -35,7 +41,7 @@ def classify_tiles(
     spread = np.linspace(0, count - 1, _FIRST_ROUND // 2).astype(np.intp)
     rows = np.union1d(np.argsort(margins.min(axis=1), kind="stable")[: _FIRST_ROUND // 2], spread)
     while len(rows):
-        again = run_on_slide(classifier.network(exact=True), slide, outputs.grid.select(rows))
+        again = run_on_slide(classifier.network(exact=True), slide, outputs.grid.select(rows), recolour=recolour)
         outputs.logits[rows], outputs.features[rows], done[rows] = again.logits, again.features, True
         errors = call_margins(outputs.logits[done], rough[done], is_lesion) - margins[done]
         # The errors so far are mostly of one kind of tile, so at most as many again are trusted to them.

@@ -1,12 +1,16 @@
 """A torch module as a `Network`, at the quickest precision that the hardware really has."""
 
+import io
+import warnings
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
 from regkit.models.inference import Outputs
 from regkit.models.preprocessing import Preprocessing
 
@@ -26,6 +30,11 @@ def fastest_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def has_short_floats() -> bool:
+    """Whether this machine has something quicker than fp32."""
+    return fastest_dtype(best_device()) != torch.float32
+
+
 def mixed_precision(device: str, dtype: torch.dtype) -> AbstractContextManager:
     """Weights stay in fp32; convolutions and products run in `dtype`."""
     return torch.autocast(device, None if dtype == torch.float32 else dtype, enabled=dtype != torch.float32)
@@ -38,6 +47,22 @@ def as_input(rgb: Array, preprocessing: Preprocessing, device: str) -> torch.Ten
         pixels = pixels.pin_memory().to(device, non_blocking=True)
     mean, std = (torch.tensor(values, device=device) for values in (preprocessing.mean, preprocessing.std))
     return ((pixels / preprocessing.divide_by - mean) / std).permute(0, 3, 1, 2)
+
+
+def onnx_graph(module: nn.Module, name: str, tile_px: int, outputs: list[str], *, any_batch: bool) -> bytes:
+    """With the input "images". For one tile at a time, more of it is worked out beforehand."""
+    file: Any = io.BytesIO()
+    options: dict[str, Any] = {"input_names": ["images"], "output_names": outputs, "opset_version": 17}
+    options["dynamic_axes"] = {each: {0: "batch"} for each in ("images", *outputs) if any_batch}
+    example = torch.zeros(1 + any_batch, 3, tile_px, tile_px)
+    try:
+        # torch would rather use its newer exporter, and onnxscript
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(module.eval(), (example,), file, dynamo=False, **options)
+    except RuntimeError as error:
+        cause = f"{name} cannot be exported to ONNX ({str(error).splitlines()[0][:160]})"
+        raise RegkitError(cause, "Choose another backbone, of under 2 GB") from error
+    return file.getvalue()
 
 
 class TorchNetwork:

@@ -34,7 +34,11 @@ class TransformersBackbone(nn.Module):
             stated = _settings(name, "preprocessor_config.json")
             size = stated.get("crop_size") or stated["size"]
             self.tile_px: int = min(size.values()) if isinstance(size, dict) else size
+            self.any_size = False
             self.preprocessing = Preprocessing("RGB", "NCHW", 255, stated["image_mean"], stated["image_std"])
+        self.body = self.body.float()
+        if hasattr(getattr(self.body, "pooler", None), "dense"):
+            self.body.pooler = None  # a ViT's own pooler is often untrained
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.dense")):
             raise RegkitError(f"{name} has no weights for {missing[0]}", "Choose a pretrained image encoder")
 
@@ -42,7 +46,7 @@ class TransformersBackbone(nn.Module):
         outputs = self.body(pixel_values=images)
         tokens = outputs.last_hidden_state
         if tokens.ndim == 3 and any(name.endswith("cls_token") for name, _ in self.body.named_parameters()):
-            return tokens[:, 0]  # a ViT's own pooler is often untrained
+            return tokens[:, 0]
         return tokens.mean(dim=1 if tokens.ndim == 3 else (2, 3))
 
 

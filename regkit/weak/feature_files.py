@@ -5,7 +5,7 @@ import pickle
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class BagHeader:
     provenance: Provenance
     has_coords: bool = False
     slide: SlideRecord | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 def find_feature_files(folder: StrPath) -> dict[str, Path]:
@@ -77,9 +78,7 @@ def read_bag(path: StrPath) -> Bag:
     with _opened(path) as file:
         header = _header(file, path)
         features = _finite(_features(file, path)[()], (header.n_tiles, header.provenance.width), path)
-        bag = Bag(
-            features, header.provenance, slide=header.slide, notes=dict(json.loads(file.attrs.get("notes", "{}")))
-        )
+        bag = Bag(features, header.provenance, slide=header.slide, notes=header.notes)
         if not header.has_coords:
             return bag
         coords = np.asarray(file["coords"][()], np.float64).reshape(-1, 2)
@@ -156,7 +155,7 @@ def _header(file: Any, path: Path) -> BagHeader:
         raise RegkitError(f"was written by a newer regkit ({stated['regkit_version']})", "Upgrade regkit", path)
     made = replace(Provenance.from_json(json.loads(stated["provenance"])), width=width)
     slide = SlideRecord.from_json(json.loads(stated["slide"]), path.parent) if "slide" in stated else None
-    return BagHeader(path, count, made, coords is not None, slide)
+    return BagHeader(path, count, made, coords is not None, slide, dict(json.loads(stated["notes"])))
 
 
 def _foreign_provenance(file: Any, features: Any, width: int) -> Provenance:

@@ -180,6 +180,12 @@ def marker_of(slide: CaseSlide, own: Sequence[Marker] = ()) -> Marker | None:
     return None
 
 
+def stained(case: Case, stain: str) -> list[CaseSlide]:
+    """A case's slides of one stain, however it is spelt."""
+    wanted = marker_of(CaseSlide(stain, Path()))
+    return [s for s in case.slides if s.stain.casefold() == stain.casefold() or (wanted and marker_of(s) == wanted)]
+
+
 def he_of(slides: Sequence[CaseSlide]) -> CaseSlide | None:
     """A block's H&E: of several, the first that has regions, or else the first."""
     found = [slide for slide in slides if (marker := marker_of(slide)) and marker.compartment == "none"]

@@ -25,6 +25,7 @@ from regkit.workflows.batch import (
     model_stamp,
     run_cases,
     slide_names,
+    stained,
     write_rows,
 )
 from regkit.workflows.classify import classify
@@ -88,7 +89,7 @@ def batch_classify(
     """Classify each H&E slide; or, with a model that names its marker, each slide of that marker."""
     cases, classifier = read_cohort(sheet, mpp=mpp), load_classifier(model)
     stain = classifier.marker or "H&E"
-    cases = _needing(cases, lambda case: bool(_stained(case, stain)), f"{stain} slide")
+    cases = _needing(cases, lambda case: bool(stained(case, stain)), f"{stain} slide")
     work, settings = partial(_classify, Path(model).absolute(), stain), ["classify", model_stamp(classifier.model)]
     return _run(
         f"classify, on {stain}" if classifier.marker else "classify",
@@ -194,14 +195,9 @@ def _quantify(
     return rows
 
 
-def _stained(case: Case, stain: str) -> list[CaseSlide]:
-    wanted = marker_of(CaseSlide(stain, Path()))
-    return [s for s in case.slides if s.stain.casefold() == stain.casefold() or (wanted and marker_of(s) == wanted)]
-
-
 def _classify(model: Path, stain: str, case: Case, folder: Path) -> list[Row]:
     rows, names = [], slide_names(case)
-    for slide in _stained(case, stain):
+    for slide in stained(case, stain):
         result = classify(slide.path, model, folder / names[slide], mpp=slide.mpp)
         values = {"diagnosis": result.diagnosis.call, "lesion_mm2": result.lesion_mm2}
         values |= {f"n_{name}": count for name, count in result.tile_counts.items()}

@@ -21,6 +21,7 @@ from regkit.slides.glassless import checked_for_glass
 from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide, check_mpp, opened
 from regkit.slides.tissue import find_tissue
+from regkit.workflows.adapting import classifier_adaptation, fitted_to
 from regkit.workflows.classify_files import FILES, write_classification
 from regkit.workflows.classify_result import Classification
 
@@ -33,6 +34,8 @@ def classify(
     mpp: float | None = None,
     target_mpp: float | None = None,
     exact: bool = False,
+    adapt: str | None = None,
+    reference: Slide | StrPath | None = None,
     progress: Progress = no_progress,
 ) -> Classification:
     """Classify each tile of tissue, outline the lesion, and call the slide if two methods agree.
@@ -43,16 +46,23 @@ def classify(
         mpp: The slide's pixel size, if it states none or a wrong one.
         target_mpp: The pixel size of the model's training tiles, if the model does not record it.
         exact: Run the network in fp32 throughout.
+        adapt: "histogram", "fourier" or "none". By default what the model stores, which is usually none.
+        reference: The slide or image whose colours tiles are given. By default the model's training tiles.
     """
     classifier = load_classifier(model)
-    with opened(slide, mpp=mpp) as slide, claim_folder(output_dir, FILES, [slide.path], command="classify"):
+    with (
+        opened(slide, mpp=mpp) as slide,
+        claim_folder(output_dir, FILES, [slide.path, getattr(reference, "path", reference)], command="classify"),
+    ):
+        adaptation = classifier_adaptation(classifier, adapt, reference, target_mpp)
         found = find_tissue(slide)
         if grid := _as_one_tile(slide, classifier.model.card, target_mpp):
             tissue = found.mask.with_pixels(np.ones_like(found.mask.pixels))
         else:
             tissue = checked_for_glass(slide, found).mask
             grid = classifier_grid(slide, classifier, tissue, target_mpp)
-        outputs, precision = classify_tiles(classifier, slide, grid, exact=exact, progress=progress)
+        recolour = fitted_to(adaptation, slide, grid) if adaptation else None
+        outputs, precision = classify_tiles(classifier, slide, grid, exact=exact, recolour=recolour, progress=progress)
 
         probabilities = softmax(outputs.logits)
         is_lesion = lesion_tiles(probabilities, classifier)
@@ -75,6 +85,7 @@ def classify(
                 "mpp": slide.mpp,
                 "tile_um": slide.mpp and round(float(grid.boxes[0, 2]) * slide.mpp, 2),
                 "precision": precision,
+                "adaptation": adaptation and adaptation.to_json(),
             },
         )
         if output_dir is not None:

@@ -15,7 +15,8 @@ from regkit.core.files import StrPath
 from regkit.core.grid import TileGrid
 from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
-from regkit.models.encoders import DEFAULT_MPP, load_encoder, tile_features
+from regkit.models.encoders import DEFAULT_MPP, load_encoder
+from regkit.models.tile_features import tile_features
 from regkit.registration.case import PixelSizes
 from regkit.slides.slide import Slide
 from regkit.slides.tiles import Tile, TileStream, tile_grid

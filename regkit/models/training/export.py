@@ -1,11 +1,9 @@
 """From a trained network to a model folder that runs without torch."""
 
 import io
-import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -19,7 +17,7 @@ from regkit.models.folder import ModelCard, ModelFolder, write_model
 from regkit.models.inference import run_on_images
 from regkit.models.onnx_network import FEATURES, OnnxNetwork
 from regkit.models.tile_network import TileNetwork
-from regkit.models.torch_network import as_input
+from regkit.models.torch_network import as_input, onnx_graph
 from regkit.models.training.examples import TileSet
 from regkit.models.training.quantisation import quantise
 
@@ -28,17 +26,7 @@ _REFERENCE_TILES, _REFERENCES_A_CLASS = 2400, 60
 
 def to_onnx(network: TileNetwork, name: str) -> bytes:
     """For a batch of any size. `name` is the backbone's, for the message if it cannot be exported."""
-    file: Any = io.BytesIO()
-    side = network.backbone.tile_px
-    options: dict[str, Any] = {"input_names": ["images"], "output_names": ["logits", FEATURES], "opset_version": 17}
-    options["dynamic_axes"] = {each: {0: "batch"} for each in ("images", "logits", FEATURES)}
-    try:
-        with warnings.catch_warnings(action="ignore"):  # torch would rather use its newer exporter, and onnxscript
-            torch.onnx.export(network.eval(), (torch.zeros(2, 3, side, side),), file, dynamo=False, **options)
-    except RuntimeError as error:
-        cause = f"{name} cannot be exported to ONNX ({str(error).splitlines()[0][:160]})"
-        raise RegkitError(cause, "Choose another backbone, of under 2 GB") from error
-    return file.getvalue()
+    return onnx_graph(network, name, network.backbone.tile_px, ["logits", FEATURES], any_batch=True)
 
 
 def export(
