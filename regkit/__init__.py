@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
     from regkit.workflows.subclassify import subclassify as subclassify
+    from regkit.workflows.train_encoder import train_encoder as train_encoder
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
     from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
     from regkit.workflows.train_tiles import train_tiles as train_tiles
@@ -72,6 +73,7 @@ _HOMES = {
     "embed": "workflows.embed",
     "batch_embed": "workflows.batch_embed",
     "read_bag": "weak.feature_files",
+    "train_encoder": "workflows.train_encoder",
     "load_encoder": "models.encoders",
     "tile_features": "models.tile_features",
 }

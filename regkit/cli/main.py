@@ -18,6 +18,7 @@ from regkit.cli import (
     info,
     quantify,
     studies,
+    train_encoder,
     train_nuclei,
     train_tiles,
     transfer,
@@ -39,6 +40,7 @@ app.command()(view.view)
 train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)
 train.command()(train_nuclei.nuclei)
 train.command()(train_tiles.tiles)
+train.command()(train_encoder.encoder)
 app.add_typer(train, name="train")
 app.command()(quantify.quantify)
 app.command()(quantify.rescore)

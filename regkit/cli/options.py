@@ -1,7 +1,7 @@
 """Options and exit statuses that several commands share."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,11 @@ Mpp = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Use an alignment whose verdict is review.")]
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    """An option with a value, in few enough letters for one line."""
+    return typer.Option(*names, metavar=metavar, help=text)
 
 
 def mpp_per_slide(given: Sequence[float] | None, slides: int) -> list[float | None]:

@@ -5,42 +5,39 @@ from typing import Annotated, Any
 
 import typer
 
-from regkit.cli.options import Mpp, mpp_per_slide
+from regkit.cli.options import Mpp, mpp_per_slide, option
 from regkit.cli.progress import progress_bar
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 def tiles(
     data: Annotated[
         Path, typer.Argument(help="Class folders, a folder of slides beside their annotations, or a sheet of slides.")
     ],
-    output: Annotated[Path, _option("DIR", "Folder for the model.", "--output", "-o")],
-    backbone: Annotated[str | None, _option("NAME", "Any from timm, such as vgg19. Default: resnet18.")] = None,
-    recipe: Annotated[Path | None, _option("FILE", "A recipe.toml, which the options override.")] = None,
-    weights: Annotated[str | None, _option("FROM", "pretrained (the default), random, or a file.")] = None,
+    output: Annotated[Path, option("DIR", "Folder for the model.", "--output", "-o")],
+    backbone: Annotated[str | None, option("NAME", "Any from timm, such as vgg19. Default: resnet18.")] = None,
+    recipe: Annotated[Path | None, option("FILE", "A recipe.toml, which the options override.")] = None,
+    weights: Annotated[str | None, option("FROM", "pretrained (the default), random, or a file.")] = None,
     finetune: Annotated[
         bool | None,
         typer.Option("--finetune/--head-only", help="Train the network itself, or only its head (the default)."),
     ] = None,
-    epochs: Annotated[int | None, _option("N", "The most epochs to fine-tune for. Default: 20.")] = None,
-    learning_rate: Annotated[float | None, _option("RATE", "At its peak. The default suits the backbone.")] = None,
-    tile_um: Annotated[float | None, _option("UM", "Side of the tiles cut from slides. Default: 516.")] = None,
-    tile_px: Annotated[int | None, _option("PX", "Side of the network's input. Default: 224.")] = None,
-    max_tiles: Annotated[int | None, _option("N", "The most to cut for one class of one slide. Default: 400.")] = None,
-    lesion: Annotated[list[str] | None, _option("CLASS", "A class that is lesion; repeat for more.")] = None,
-    positive: Annotated[str | None, _option("CLASS", "Of two IHC classes, the stained one.")] = None,
-    marker: Annotated[str | None, _option("NAME", "The stain, so that the model is refused for any other.")] = None,
-    rest: Annotated[str | None, _option("CLASS", "The class of all tissue that is not annotated.")] = None,
+    epochs: Annotated[int | None, option("N", "The most epochs to fine-tune for. Default: 20.")] = None,
+    learning_rate: Annotated[float | None, option("RATE", "At its peak. The default suits the backbone.")] = None,
+    tile_um: Annotated[float | None, option("UM", "Side of the tiles cut from slides. Default: 516.")] = None,
+    tile_px: Annotated[int | None, option("PX", "Side of the network's input. Default: 224.")] = None,
+    max_tiles: Annotated[int | None, option("N", "The most to cut for one class of one slide. Default: 400.")] = None,
+    lesion: Annotated[list[str] | None, option("CLASS", "A class that is lesion; repeat for more.")] = None,
+    positive: Annotated[str | None, option("CLASS", "Of two IHC classes, the stained one.")] = None,
+    marker: Annotated[str | None, option("NAME", "The stain, so that the model is refused for any other.")] = None,
+    rest: Annotated[str | None, option("CLASS", "The class of all tissue that is not annotated.")] = None,
     rename: Annotated[
-        list[str] | None, _option("OLD=NEW", "Rename or merge classes; OLD= leaves one out.", "--class")
+        list[str] | None, option("OLD=NEW", "Rename or merge classes; OLD= leaves one out.", "--class")
     ] = None,
-    patient_pattern: Annotated[str | None, _option("REGEX", "Finds the patient in file names.")] = None,
-    split: Annotated[str | None, _option("BY", "Validate on other patients (the default), or tiles.")] = None,
-    test: Annotated[Path | None, _option("DATA", "Like DATA, measured once at the end.")] = None,
-    seed: Annotated[int | None, _option("N", "Decides the split, the order and the augmentation.")] = None,
+    patient_pattern: Annotated[str | None, option("REGEX", "Finds the patient in file names.")] = None,
+    split: Annotated[str | None, option("BY", "Validate on other patients (the default), or tiles.")] = None,
+    test: Annotated[Path | None, option("DATA", "Like DATA, measured once at the end.")] = None,
+    seed: Annotated[int | None, option("N", "Decides the split, the order and the augmentation.")] = None,
+    adapt: Annotated[str | None, option("METHOD", "histogram or fourier: `classify` then adapts each slide.")] = None,
     mpp: Mpp = None,
 ) -> None:
     """Train a tile classifier for H&E, or a binary one for an IHC stain. Run it again to resume."""
@@ -51,7 +48,7 @@ def tiles(
     given: dict[str, Any] = {"backbone": backbone, "weights": weights, "finetune": finetune, "epochs": epochs}
     given |= {"tile_um": tile_um, "tile_px": tile_px, "lesion_classes": lesion or None, "positive_class": positive}
     given |= {"marker": marker, "rest": rest, "patient_pattern": patient_pattern, "split": split, "seed": seed}
-    given |= {"max_tiles": max_tiles, "learning_rate": learning_rate}
+    given |= {"max_tiles": max_tiles, "learning_rate": learning_rate, "adapt": adapt}
     with progress_bar("Training") as progress:
         trained = train_tiles(
             data,

@@ -1,8 +1,9 @@
 """A `recipe.toml`: the name of an architecture, and the settings to train it with."""
 
+import math
 import tomllib
-from collections.abc import Mapping
-from dataclasses import MISSING, fields
+from collections.abc import Container, Mapping
+from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from regkit.core.errors import RegkitError
@@ -32,3 +33,20 @@ def read_recipe(path: StrPath, kinds: Mapping[str, type]) -> Any:
         return kinds[architecture](**content)
     except RegkitError as error:
         raise RegkitError(error.cause, error.fix, path) from error
+
+
+def recipe_with(recipe: Any, architecture: str, kind: type, settings: Mapping[str, Any]) -> Any:
+    """A recipe of this `kind`, or its file, or None for the defaults; with `settings` in place of its own."""
+    if unknown := settings.keys() - kind.__annotations__:
+        raise RegkitError(f"there is no setting {min(unknown)!r}", f"Use {', '.join(kind.__annotations__)}")
+    if recipe is not None and not isinstance(recipe, kind):
+        recipe = read_recipe(recipe, {architecture: kind})
+    return replace(recipe or kind(), **settings)
+
+
+def check_ranges(recipe: Any, ranges: Mapping[str, tuple[float, float]], may_be_zero: Container[str]) -> None:
+    """Refuse a setting that lies outside its range."""
+    for name, (low, high) in ranges.items():
+        value = getattr(recipe, name)
+        if not (math.isfinite(value) and low <= value <= high) and (value or name not in may_be_zero):
+            raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:.12g}")

@@ -41,11 +41,18 @@ def fitted_to(adaptation: Adaptation, slide: Slide, grid: TileGrid) -> Recolour:
     return adaptation.fitted(lambda: sample_tiles(slide, grid, SAMPLE_TILES))
 
 
-def stored_colours(tiles: TileSet, choice: str) -> dict[str, Any]:
+def stored_colours(tiles: TileSet, choice: str, positive_class: str) -> dict[str, Any]:
     """For a classifier's settings: its training tiles as each method's reference, and the method to use by default."""
+    if choice not in ("", NONE):
+        _check_adaptable(choice, positive_class)
+    if positive_class:
+        return {}
     rows = np.random.default_rng(0).permutation(len(tiles))[: 4 * SAMPLE_TILES]
     images = [example.rgb for example in tiles.select(rows).examples]
-    return {"adapt": choice, "colours": {method: Adaptation.to(method, images).values.tolist() for method in METHODS}}
+    return {
+        "adapt": choice or NONE,
+        "colours": {method: Adaptation.to(method, images).values.tolist() for method in METHODS},
+    }
 
 
 def classifier_adaptation(
@@ -58,7 +65,7 @@ def classifier_adaptation(
         if reference is not None:
             raise RegkitError("a reference is given, but no method", f"Add --adapt {' or '.join(METHODS)}")
         return None
-    check_adaptable(method, classifier.positive_class)
+    _check_adaptable(method, classifier.positive_class)
     if reference is not None:
         return adaptation_to(method, reference, mpp=card.mpp or target_mpp, tile_px=card.tile_px)
     if not isinstance(colours := card.settings.get("colours"), dict):
@@ -67,7 +74,7 @@ def classifier_adaptation(
     return Adaptation.from_json({"method": method, "values": colours.get(method)})
 
 
-def check_adaptable(method: str, positive_class: str) -> None:
+def _check_adaptable(method: str, positive_class: str) -> None:
     """Refuse an unknown method, and any for a binary IHC model."""
     check_method(method)
     if positive_class:

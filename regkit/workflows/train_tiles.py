@@ -13,10 +13,11 @@ from regkit.core.progress import Progress, no_progress
 from regkit.models.classifier import CHECKPOINT_NAME, INT8_NAME, REFERENCES_NAME, TORCH_NAME, load_classifier
 from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, UNKNOWN_MPP, ModelCard
 from regkit.models.inference import run_on_images
-from regkit.models.recipes import read_recipe
+from regkit.models.recipes import recipe_with
 from regkit.models.training.examples import TileSet, split
 from regkit.models.training.recipe import Recipe
 from regkit.slides.slide import check_mpp
+from regkit.workflows.adapting import stored_colours
 from regkit.workflows.train_nuclei import METRICS_NAME, TrainedModel
 from regkit.workflows.train_tiles_data import ClassNames, read_tiles
 from regkit.workflows.train_tiles_report import figures, write_report
@@ -50,7 +51,7 @@ def train_tiles(
         rename: Other names for classes, such as {"Tumor": "glioma"}; "" leaves a class out.
         test: Like `data`, measured once at the end.
     """
-    plan = _plan(recipe, settings)
+    plan: Recipe = recipe_with(recipe, TILE_CLASSIFIER, Recipe, settings)
     folder, rename = Path(output_dir), rename or {}
     if mpp is not None:
         check_mpp(mpp)
@@ -59,6 +60,7 @@ def train_tiles(
     training, validation = split(tiles, plan.validation, plan.seed, by_patient=plan.split == "patients", source=data)
     tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)
     roles = _roles(tiles.classes, plan, data)
+    roles |= stored_colours(training, plan.adapt, roles["positive_class"])
 
     with optional_imports("training"):
         import torch
@@ -106,14 +108,6 @@ def train_tiles(
     write_result(folder / METRICS_NAME, metrics, format_version=1)
     write_report(folder / REPORT_NAME, model.card, metrics)
     return TrainedModel(model, metrics | {"notes": [*tiles.notes, *metrics["notes"]]})
-
-
-def _plan(recipe: Recipe | StrPath | None, settings: Mapping[str, Any]) -> Recipe:
-    if unknown := settings.keys() - Recipe.__annotations__:
-        raise RegkitError(f"there is no setting {min(unknown)!r}", f"Use {', '.join(Recipe.__annotations__)}")
-    if recipe is not None and not isinstance(recipe, Recipe):
-        recipe = read_recipe(recipe, {TILE_CLASSIFIER: Recipe})
-    return replace(recipe or Recipe(), **settings)
 
 
 def _read_test(

@@ -1,9 +1,9 @@
 """The settings of `regkit train tiles`, as a `recipe.toml` gives them. docs/train-tiles.md describes each."""
 
-import math
 from dataclasses import dataclass, field
 
 from regkit.core.errors import RegkitError
+from regkit.models.recipes import check_ranges
 
 PAPER_TILE_UM = 516.0
 USUAL_TILE_PX = 224
@@ -52,13 +52,11 @@ class Recipe:
     balance: float = 0.5
     learning_rate: float = 0.0
     stain_jitter: float = 0.1
+    adapt: str = ""
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not (math.isfinite(value) and low <= value <= high) and (value or name not in _BY_DEFAULT):
-                raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:g}")
+        check_ranges(self, _RANGES, _BY_DEFAULT)
         if self.split not in ("patients", "tiles"):
             raise RegkitError(f"split is {self.split!r}", 'Give "patients" or "tiles"')
         if not all(isinstance(name, str) for name in (*self.classes, *self.lesion_classes)):
