@@ -53,13 +53,19 @@ class Aggregator(nn.Module):
         """Of one bag: `features` is (N, D) and raw. It does not depend on the weights."""
         return bag_layout(torch.as_tensor(features, dtype=torch.float32), coords, **self.needs)
 
-    def forward(self, features: Tensor, layout: Layout, *, attention: bool = False) -> Output:
-        """`features` is (B, N, D), as the encoder gave them."""
+    def forward(
+        self, features: Tensor, layout: Layout, *, attention: bool = False, guide: Tensor | None = None
+    ) -> Output:
+        """`features` is (B, N, D), as the encoder gave them. With `guide`, the attention weights are those that these
+        other features would get, which lets an attribution move what is attended to and what is read in turn.
+        """
         layout = layout.map(lambda part: part.expand(len(features), *part.shape[1:]))
-        tiles = nn.functional.linear(features - self.mean, self.embed.weight / self.scale, self.embed.bias)
-        return self.pool(tiles, layout, attention)
+        return self.pool(self._embedded(features), layout, attention, None if guide is None else self._embedded(guide))
 
-    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+    def _embedded(self, features: Tensor) -> Tensor:
+        return nn.functional.linear(features - self.mean, self.embed.weight / self.scale, self.embed.bias)
+
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         raise NotImplementedError
 
     def loss(self, output: Output, layout: Layout, labels: Tensor) -> Tensor:

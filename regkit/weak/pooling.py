@@ -19,9 +19,9 @@ class MeanPool(Aggregator):
         self.activate = nn.Sequential(nn.GELU(), nn.Dropout(dropout))
         self.head = nn.Linear(width, n_classes)
 
-    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         tiles = self.activate(tiles)
-        weights = self.weigh(tiles, layout.mask)
+        weights = self.weigh(tiles if guide is None else self.activate(guide), layout.mask)
         slide = (weights @ tiles).flatten(1)
         return Output(self.head(slide), slide, weights, tiles)
 
@@ -32,7 +32,7 @@ class MeanPool(Aggregator):
 class MaxPool(MeanPool):
     """The greatest value of each hidden feature. A tile's attention is the share of them that it supplies."""
 
-    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         greatest, winners = tiles.masked_fill(~layout.mask[..., None], -torch.inf).max(1)
         slide = self.activate(greatest)
         shares = tiles.new_zeros(layout.mask.shape).scatter_add_(1, winners, torch.ones_like(greatest.detach()))

@@ -27,19 +27,22 @@ class VitWsi(Aggregator):
         self.feed_forward = feed_forward(width, 2 * width, dropout)
         self.head = nn.Linear(width, n_classes)
 
-    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         if layout.neighbours is not None:
             degree = degrees(layout.neighbours, layout.mask).clamp(max=_MOST_DEGREES)
-            tiles = tiles + nn.functional.embedding(degree, self.degree)
+            tiles = tiles + (centrality := nn.functional.embedding(degree, self.degree))
+            guide = None if guide is None else guide + centrality
         tiles = self.drop(tiles)
-        mixed, received = self._attend(self.norm(tiles), layout, attention)
+        mixed, received = self._attend(self.norm(tiles), layout, attention, guide)
         tiles = tiles + self.mix(mixed.flatten(2))
         tiles = self.last_norm(tiles + self.feed_forward(tiles))
         slide = (even_weights(layout.mask) @ tiles)[:, 0]
         return Output(self.head(slide), slide, received if attention else None)
 
-    def _attend(self, tiles: Tensor, layout: Layout, attention: bool) -> tuple[Tensor, Tensor]:
+    def _attend(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> tuple[Tensor, Tensor]:
         queries, keys, values = self.project(tiles).unflatten(2, (3, _HEADS, -1)).unbind(2)
+        if guide is not None:
+            queries, keys, _ = self.project(self.norm(guide)).unflatten(2, (3, _HEADS, -1)).unbind(2)
         queries, counts = queries * queries.shape[3] ** -0.5, layout.mask.sum(1)
         # With log N in the bias, a head gives its neighbours the same share in a small bag and in a large one.
         bias = self.path_bias + counts.log()[:, None, None].expand(-1, _HEADS, HOPS)

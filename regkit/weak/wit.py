@@ -27,7 +27,7 @@ class Wit(Aggregator):
         self.feed_forward = feed_forward(width, 4 * width, dropout)
         self.head = nn.Linear(width, n_classes)
 
-    def pool(self, tiles: Tensor, layout: Layout, attention: bool) -> Output:
+    def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         assert layout.positions is not None
         angles = layout.positions[..., None] * (torch.pi / 2 ** torch.arange(1, _WAVELENGTHS + 1, device=tiles.device))
         waves = torch.cat([angles.sin(), angles.cos()], -1).flatten(2).nan_to_num()
@@ -36,7 +36,7 @@ class Wit(Aggregator):
         # With one query a head, the key and value projections can be applied to it and to the pooled tiles.
         keys, values = (each.weight.unflatten(0, (_HEADS, -1)) for each in (self.key, self.value))
         probes = torch.einsum("hd,hdw->hw", self.query(token).view(_HEADS, -1), keys) * keys.shape[1] ** -0.5
-        scores = (tiles @ probes.T).mT
+        scores = ((tiles if guide is None else self.norm(guide + self.place(waves))) @ probes.T).mT
         weights = masked_softmax(scores, layout.mask)
         total = scores.masked_fill(~layout.mask[:, None], -torch.inf).logsumexp(2)
         to_itself = (probes @ token - total).sigmoid()[..., None]
