@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 
 from regkit.core.raster import Raster
-from regkit.registration.fitting import as_it_stands
+from regkit.registration.evidence import check
+from regkit.registration.fitting import coarse_step
+from regkit.registration.level import Level, scale_of
 from regkit.registration.mapping import Mapping
 from regkit.registration.region import Region, resample
 from regkit.registration.section import Section
@@ -20,6 +22,9 @@ def local_agreement(mapping: Mapping, fixed: Section, moving: Section) -> Raster
     for number, warp in enumerate(mapping.warps, 1):
         region = Region.whole(fixed).where(labels.with_pixels(labels.pixels == number))
         if region.area:
-            local = as_it_stands(region, target, warp).checks[-1].local_correlation()
-            agreement[region.pixels] = resample(local, fixed.mask, cv2.BORDER_REPLICATE)[region.pixels]
+            # Finer than these two octaves, well aligned sections differ in their single nuclei.
+            step = coarse_step(region, target, scale_of(warp.homography, region.sample_xy))
+            octaves = (check(Level(region, step / part, 4), target, warp).local_correlation() for part in (1, 2))
+            coarse, fine = (resample(each, fixed.mask, cv2.BORDER_REPLICATE)[region.pixels] for each in octaves)
+            agreement[region.pixels] = np.where(np.isnan(fine), coarse, (coarse + fine) / 2)
     return fixed.mask.with_pixels(agreement)

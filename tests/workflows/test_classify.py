@@ -16,6 +16,7 @@ from regkit import RegkitError
 from regkit.models.inference import run_on_images
 from regkit.slides.annotations.files import read_annotations
 from regkit.slides.pyramid import write_pyramid
+from regkit.workflows.viewing.folder import ResultFolder
 
 GLASS, PINK, PURPLE, BLUE = (243, 243, 243), (225, 140, 200), (130, 70, 170), (90, 110, 190)
 CLASSES = {"glioma": PURPLE, "meningioma": BLUE, "brain": PINK}
@@ -81,6 +82,15 @@ def test_the_command_writes_tiles_a_lesion_and_a_diagnosis(regkit_cli, slide, mo
     assert (lesion ^ LESION_UM).area < 0.01 * LESION_UM.area
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert (summary["diagnosis"], summary["n_lesion_tiles"], summary["vote"]["glioma"]) == ("glioma", 25, 1)
+
+
+def test_the_viewer_and_a_notebook_show_the_classes_and_the_lesion(slide, model, tmp_path):
+    assert "<img" in regkit.classify(slide, model, tmp_path / "out")._repr_html_()
+    (case,) = ResultFolder(tmp_path / "out").cases()
+    lesion, classes = (source.load() for source in case.comparisons[0].layers)
+    inside, outside = np.array([[[480.0, 480]], [[800, 800]]])
+    assert lesion.find(inside) and not lesion.find(outside)
+    assert [dict(classes.find(xy).facts)["label"] for xy in (inside, outside)] == ["glioma", "brain"]
 
 
 def test_classifying_needs_no_torch(slide, model):

@@ -14,7 +14,7 @@ Legend = dict[str, Any]
 Scale = Literal["amount", "signed", "agreement"]
 
 _STOPS = {"signed": "2166ac 92c5de f7f7f7 f4a582 b2182b", "agreement": "d73027 fc8d59 fee090 91bfdb 4575b4"}
-_FULL_AGREEMENT = 0.6  # adjacent sections with different stains seldom correlate better
+_FULL_AGREEMENT = 0.5  # aligned sections of two stains mostly reach 0.3 to 0.8, and misplaced ones stay under 0.25
 _OUTLIERS = 99.5
 
 

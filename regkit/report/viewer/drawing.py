@@ -22,7 +22,7 @@ TILE_PX = 512  # as in geometry.js
 
 _BACKDROP = (228, 231, 235)  # --backdrop in page.css
 _NODE_PX = 4
-_STRIPES = (np.add.outer(np.arange(TILE_PX), np.arange(TILE_PX)) % 16 < 3).astype(np.uint8)
+_STRIPES = np.where(np.add.outer(np.arange(TILE_PX), np.arange(TILE_PX)) % 16 < 3, 220, 45).astype(np.uint8)
 _MOST_VERTICES = 200_000
 
 
@@ -85,7 +85,7 @@ def layer_tile(scene: Scene, index: int, place: TilePlace) -> tuple[bytes, str]:
         seams = cv2.morphologyEx(owners, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
         rgba[..., 3] *= _enlarged(((owners > 0) & ~seams).view(np.uint8), cv2.INTER_NEAREST)
     if scene.sources[index].kind == "hatch":
-        rgba[..., 3] *= _STRIPES
+        rgba[..., 3] &= _STRIPES
     return cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes(), "image/png"
 
 

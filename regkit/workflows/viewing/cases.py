@@ -61,7 +61,7 @@ def loose_case(files: Sequence[Path], root: Path, *, seek_slides: bool) -> CaseR
     name = comparisons[0].slides["fixed"].record.path.name if comparisons else files[0].name
     return CaseResult(
         id=_id(files[0], root),
-        name=name if place == "." else f"{name} in {place}",
+        name=name if place == "." else f"{place}: {name}",
         comparisons=comparisons,
         status="error" if shelf.faults else "",
         notes=list(shelf.faults.values()),

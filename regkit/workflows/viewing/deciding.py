@@ -44,6 +44,7 @@ def store_decision(
             raise RegkitError(
                 f"There is no decision {action[:20]!r}", "Accept, reject, undo, or realign from landmarks"
             )
+        has_moved = (result.fixed, result.moving) != (fixed.record, moving.record)
         result = placed(result, fixed.record, moving.record)
 
         earlier = {file: _contents(file) for file in (beside(path, DECISION), beside(path, ORIGINAL))}
@@ -56,8 +57,8 @@ def store_decision(
         except RegkitError:  # a batch must not honour a decision that the page reported as not stored
             _restore(earlier)
             raise
-        if action == "undo":
-            _restore(dict.fromkeys(earlier))
+        if action == "undo":  # the original comes back byte for byte, unless that would name a slide's old place
+            _restore(({} if has_moved else {path: earlier[beside(path, ORIGINAL)]}) | dict.fromkeys(earlier))
 
 
 def _section(record: SlideRecord) -> Section:

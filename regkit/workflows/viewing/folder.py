@@ -1,6 +1,7 @@
 """A result folder as the viewer's server asks about it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -36,7 +37,7 @@ class ResultFolder:
         """Those of batches in the order of their sheets, then any others."""
         found = search(self._root) if self._given.is_dir() else Found(files=[self._given])
         origins: list[CaseFolder | list[Path]] = [*found.cases, *loose_groups(found.files)]
-        tables = cache(rows_by_folder)
+        tables, self._has_batch = cache(rows_by_folder), bool(found.cases)
         cases = [self._read(origin, tables, seek_slides=False) for origin in origins]
         self._origins = self._origins | {case.id: origin for case, origin in zip(cases, origins, strict=True)}
         return cases
@@ -61,6 +62,7 @@ class ResultFolder:
 
     def _read(self, origin: CaseFolder | list[Path], tables: Callable, *, seek_slides: bool) -> CaseResult:
         if isinstance(origin, list):
-            return loose_case(origin, self._root, seek_slides=seek_slides)
+            case = loose_case(origin, self._root, seek_slides=seek_slides)
+            return replace(case, call="not part of the batch") if self._has_batch else case
         rows = tables(origin.table).get(origin.path, []) if origin.table else []
         return batch_case(origin.path, rows, self._root, seek_slides=seek_slides)

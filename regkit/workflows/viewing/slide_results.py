@@ -1,7 +1,7 @@
 """What each command's summary.json and the files beside it add to a slide: figures, and layers."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ _MOST_FACTS = 6
 
 def parts_of(summary: Summary, folder: Path, slide: SlideRecord) -> list[Fact | LayerSource]:
     """The layers are all given to the fixed side. Empty for a summary that says nothing of places on a slide."""
-    reader = _READERS.get(summary.get("command") or summary.get("kind", ""))
+    reader = _READERS.get(summary.get("command", ""))
     return list(reader(summary, folder, slide)) if reader else []
 
 
@@ -92,9 +92,13 @@ def _cluster(summary: Summary, folder: Path, slide: SlideRecord) -> Parts:
 
 
 def _explain(summary: Summary, folder: Path, slide: SlideRecord) -> Parts:
+    yield "Probabilities", ", ".join(f"{name} {share:.2f}" for name, share in summary["probabilities"].items())
+    yield from [("Prediction", "undetermined")] * bool(summary["prediction_undetermined"])
     table = TileTable(folder / "attribution.csv", summary["tile_px"])
-    load = partial(table.heatmap, "attribution", "signed", "(red is for)")
-    yield _source("attribution", f"Evidence for {summary['output']}", "map", load, table.path, shown=True)
+    finer = replace(table, path=folder / "attribution_fine.csv")
+    for each, remark in [(table, ""), *[(finer, ", finer")] * finer.path.exists()]:
+        load, name = partial(each.heatmap, "attribution", "signed", "(for)"), f"Attribution to {summary['output']}"
+        yield _source(f"attribution{remark}", name + remark, "map", load, each.path, shown=not remark)
     for column in summary["attention"]:
         name = column.replace("attention_", "attention, ").replace("attention", "Attention", 1)
         yield _source(column, name, "map", partial(table.heatmap, column, "amount", "percentile"), table.path)
@@ -141,7 +145,7 @@ def _outlines(path: Path, slide: SlideRecord, colour: tuple[int, int, int]) -> O
     drawn = read_annotations(path, bounds=slide.bounds)
     drawn, facts = drawn.select(shapely.area(drawn.geometries) > 0), []
     for geometry, properties in zip(drawn.geometries, drawn.properties, strict=True):
-        own = [("Name", name_of(properties))]
+        own = [("Name", name) for name in [name_of(properties)] if len(drawn) > 1]
         own += [("Area", f"{geometry.area * (slide.mpp / 1000) ** 2:.3g} mm²")] if slide.mpp else []
         for label, value in dict(properties.get("measurements", {})).items():
             if label.endswith(("n_nuclei", "percent_positive", "h_score", "dab_area_fraction")):

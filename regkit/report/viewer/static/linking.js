@@ -30,8 +30,11 @@ export class Link {
   #follow(view, animate) {
     const follower = this.other(this.leader);
     if (!this.scene || follower.isZooming) return;
-    if (follower.frame === this.leader.frame) moveTo(follower.map, view, animate);
-    else this.#followThroughAlignment(this.leader, view, animate);
+    if (follower.frame !== this.leader.frame) return void this.#followThroughAlignment(this.leader, view, animate);
+    if (Math.abs(view.zoom - follower.map.getZoom()) > 1e-9) follower.map.setView(view.center, view.zoom, { animate });
+    // Leaflet rounds each pane's corner by itself, and a blend would show the pixel by which they can differ.
+    const offset = this.leader.map.getPixelBounds().min.subtract(follower.map.getPixelBounds().min);
+    if (!animate && (offset.x || offset.y)) follower.map.panBy(offset, { animate: false });
   }
 
   #followThroughAlignment = latestOnly(async (leader, { center, zoom }, animate) => {
@@ -39,7 +42,8 @@ export class Link {
     if (!found || leader !== this.leader) return;
     const wanted = zoom - Math.log2(found.scale);
     // The scale varies a little over a section, and following that would redraw the pane at every step.
-    moveTo(map, { center: found.where, zoom: Math.abs(wanted - map.getZoom()) < 0.25 ? map.getZoom() : wanted }, animate);
+    if (Math.abs(wanted - map.getZoom()) < 0.25) map.panTo(found.where, { animate: false });
+    else map.setView(found.where, wanted, { animate });
   });
 
   #point = latestOnly(async (pane, where) => {
@@ -54,13 +58,4 @@ export class Link {
     const isCurrent = scene === this.scene && pane.frame !== this.other(pane).frame;
     return found && isCurrent ? { where: place(found.xy), scale: found.scale } : null;
   }
-}
-
-function moveTo(map, { center, zoom }, animate) {
-  if (Math.abs(zoom - map.getZoom()) > 1e-9) {
-    map.setView(center, zoom, { animate });
-    return;
-  }
-  const offset = map.latLngToContainerPoint(center).subtract(map.getSize().divideBy(2).round());
-  if (offset.x || offset.y) map.panBy(offset, { animate: false });
 }

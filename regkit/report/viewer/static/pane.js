@@ -57,6 +57,12 @@ export class Pane {
     return { center: this.map.getCenter(), zoom: this.map.getZoom() };
   }
 
+  get isFitted() {
+    const { center, zoom } = this.fitting();
+    const offset = this.map.project(center).distanceTo(this.map.project(this.map.getCenter()));
+    return Math.abs(zoom - this.map.getZoom()) < 0.01 && offset < 3;
+  }
+
   fitting() {
     const bounds = boundsOf(this.home);
     return { center: bounds.getCenter(), zoom: Math.min(0, this.map.getBoundsZoom(bounds, false, L.point(48, 48))) };

@@ -11,7 +11,7 @@ import { showMissing } from "./missing.js";
 import { complain, notify } from "./notice.js";
 import { Stage } from "./stage.js";
 
-const DONE = { accept: "Accepted.", reject: "Rejected.", realign: "Realigned.", undo: "The original is back." };
+const DONE = { accept: "accepted", reject: "rejected", realign: "realigned", undo: "the original is back" };
 
 export class Session {
   stage = new Stage();
@@ -21,7 +21,7 @@ export class Session {
   pair = null;
   scene = null;
   #isOpening = false;
-  #isDeciding = false;
+  #deciding = new Set();
 
   constructor(cohort, mode) {
     this.mode = mode;
@@ -55,20 +55,21 @@ export class Session {
   async act(action) {
     const { scene, landmarks } = this;
     const isPossible = action === "realign" ? landmarks.rows : !landmarks.isPicking && choicesFor(scene)[action];
-    if (!isPossible || this.#isOpening || this.#isDeciding) return;
+    if (!isPossible || this.#isOpening || this.#deciding.has(this.pair.id)) return;
     if (action === "landmarks") return this.#draw({ picking: scene.alignment.landmarks });
-    const [caseId, pairId] = [this.case.id, this.pair.id];
-    this.#isDeciding = true;
+    const [caseId, pairId, name] = [this.case.id, this.pair.id, `${this.case.name}, ${this.pair.name}`];
+    this.#deciding.add(pairId);
     notify(action === "realign" ? "Realigning…" : "Saving…");
     try {
       await post(`${scene.url}/decision`, action === "realign" ? { action, landmarks: landmarks.rows } : { action });
-      notify(`${this.scene === scene ? "" : `${scene.slides.moving.name} of the earlier case: `}${DONE[action]}`, { seconds: 2 });
-      if (this.scene === scene && !this.#isOpening) await this.open(caseId, pairId);
+      notify(`${name}: ${DONE[action]}`, { seconds: 2 });
+      // The user may have walked on meanwhile.
+      if (this.case.id === caseId && !this.#isOpening) await this.open(caseId, this.pair.id);
       else this.list.update(await get(`api/cases/${caseId}`));
     } catch (error) {
-      complain(error);
+      complain(new Error(`${name} is unchanged. ${error.message}`));
     } finally {
-      this.#isDeciding = false;
+      this.#deciding.delete(pairId);
     }
   }
 

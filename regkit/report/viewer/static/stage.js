@@ -27,7 +27,8 @@ export class Stage {
   async show(scene, wanted, { view, isFree = false } = {}) {
     const { fixed, moving } = this.panes;
     await Promise.all([fixed.settled(), moving.settled()]);
-    if (fixed.side && fixed.slide.path === scene?.slides.fixed.path) view ??= fixed.view;
+    const keepsPlace = fixed.side && fixed.slide.path === scene?.slides.fixed.path && !fixed.isFitted && !isFree;
+    if (keepsPlace) view ??= fixed.view;
     const mode = !scene?.slides.moving ? "single" : scene.aligned ? wanted : "scanned";
     const [frame, isNew] = [mode === "scanned" ? "moving" : "fixed", scene !== this.scene];
     this.scene = scene;
@@ -36,8 +37,10 @@ export class Stage {
     byId("stage").dataset.mode = mode;
     this.#resize();
     if (!scene) [fixed, moving].forEach((pane) => pane.clear());
-    if (scene && isNew) fixed.show(scene, "fixed", "fixed", view);
-    if (scene && (isNew || moving.frame !== frame)) moving.show(scene, "moving", frame, frame === "fixed" ? fixed.view : null);
+    if (scene && (isNew || !keepsPlace)) fixed.show(scene, "fixed", "fixed", view);
+    if (scene && (isNew || !keepsPlace || moving.frame !== frame)) {
+      moving.show(scene, "moving", frame, frame === "fixed" ? fixed.view : null);
+    }
     if (scene?.aligned && !isFree) this.link.scene = scene;
     this.link.catchUp();
 

@@ -1,0 +1,107 @@
+import http.client
+import json
+import os
+import shutil
+from contextlib import ExitStack
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+
+import regkit
+from regkit.simulate import KI67, Block, Section
+
+OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
+
+
+class Client:
+    """Calls a viewer as its page does."""
+
+    def __init__(self, viewer):
+        self.viewer, self.address = viewer, ("127.0.0.1", urlsplit(viewer.url).port)
+
+    def send(self, path, body=None, headers=None, sock=None):
+        connection = http.client.HTTPConnection(*self.address)
+        connection.sock = sock
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        connection.request("GET" if body is None else "POST", path, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        answer = SimpleNamespace(status=response.status, headers=response.headers, data=response.read())
+        connection.close()
+        return answer
+
+    def json(self, path, body=None, status=200):
+        answer = self.send(path, body)
+        assert answer.status == status, answer.data
+        return json.loads(answer.data)
+
+    def cases(self):
+        return {case["name"]: case for case in self.json("/api/cases")["cases"]}
+
+    def scene(self, case=None, pair=None):
+        """The first pair of the first case, unless others are named. `layers` are their addresses by name."""
+        found = self.json(f"/api/cases/{self.cases()[case or next(iter(self.cases()))]['id']}")
+        pair_id = next(each["id"] for each in found["pairs"] if pair in (None, each["name"]))
+        url = f"/api/scenes/{found['id']}/{pair_id}/{found['revisions'][pair_id]}"
+        scene = SimpleNamespace(url=url, **self.json(url))
+        scene.numbers = {layer["name"]: layer["index"] for layer in scene.layers}
+        return scene
+
+    def decide(self, action, case=None, pair=None, status=200, **more):
+        return self.json(f"{self.scene(case, pair).url}/decision", {"action": action, **more}, status)
+
+    def facts_at(self, scene, layer, frame, xy):
+        found = self.json(f"{scene.url}/findings/{frame}?x={xy[0]}&y={xy[1]}&layer={scene.numbers[layer]}")["findings"]
+        return dict(found[0]["facts"]) if found else None
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as stack:
+        yield lambda folder: Client(stack.enter_context(regkit.view(folder, browser=False)))
+
+
+@pytest.fixture(scope="session")
+def pair(tmp_path_factory):
+    """Two coarse sections and their files. The moving one is turned and mirrored, so that SIFT fails on it."""
+    folder, block = tmp_path_factory.mktemp("pair"), Block(1, 4000)
+    fixed, moving = Section(block, mpp=4), Section(block, KI67, depth_um=4, mpp=4, rotation_deg=115, mirror=True)
+    paths = fixed.write(folder / "he.svs"), moving.write(folder / "ihc.svs")
+    return SimpleNamespace(fixed=fixed, moving=moving, paths=paths)
+
+
+@pytest.fixture(scope="session")
+def landmarks(pair):
+    """True pairs at the four ends of the tissue, as rows."""
+    ours, theirs = pair.fixed.landmarks(pair.moving)
+    return [[*ours[row].tolist(), *theirs[row].tolist()] for row in (*ours.argmin(axis=0), *ours.argmax(axis=0))]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("REGKIT_REQUIRE_BROWSER") else pytest.skip)("there is no chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *OFFLINE.split()])
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """A folder's page. It may raise no error, open no dialog, and ask no other server for anything."""
+    context, faults = browser.new_context(viewport={"width": 1200, "height": 640}), []
+
+    def open_page(folder):
+        page, url = context.new_page(), serve(folder).viewer.url
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
+        page.goto(url)
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
