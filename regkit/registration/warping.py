@@ -128,7 +128,7 @@ class WarpedSlide:
 
     def _paint_piece(self, piece: int, corner: Array, size: tuple[int, int], step: float) -> Array | Rgb:
         warp = self._mapping.warps[piece]
-        stride = int(np.clip(warp.field.spacing / step / 4, 1, _NODE_PX)) if warp.field else _NODE_PX
+        stride = int(np.clip(warp.field.spacing / step / 4, 2, _NODE_PX)) if warp.field else _NODE_PX
         columns, rows = (-(-side // stride) + 2 for side in size)  # a node beyond each edge, for interpolating
         lattice = Raster(np.empty((rows, columns), bool), tuple(corner - stride * step), stride * step)
         nodes = warp.forward(lattice.centers_xy())

@@ -86,6 +86,7 @@ def layer_tile(scene: Scene, index: int, place: TilePlace) -> tuple[bytes, str]:
         rgba[..., 3] *= _enlarged(((owners > 0) & ~seams).view(np.uint8), cv2.INTER_NEAREST)
     if scene.sources[index].kind == "hatch":
         rgba[..., 3] &= _STRIPES
+    rgba = rgba if rgba[..., 3].any() else rgba[:1, :1]  # which the page does not draw
     return cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes(), "image/png"
 
 

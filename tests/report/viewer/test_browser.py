@@ -73,8 +73,9 @@ def test_both_panes_show_the_same_structure_at_any_zoom(visit, demo):
     overview_bar = page.locator("#left .scale").inner_text()
 
     page.mouse.move(*middle(page, "#right"))
-    page.mouse.wheel(0, -160)
-    settle(page)
+    for _ in range(2):
+        page.mouse.wheel(0, -120)
+        settle(page)
     page.mouse.down()
     page.mouse.move(*np.add(middle(page, "#right"), (-70, 40)), steps=3)
     page.wait_for_timeout(100)

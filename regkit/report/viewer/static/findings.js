@@ -9,7 +9,7 @@ export async function showFindings(scene, pane, where, layers) {
   const { frame } = pane;
   const chosen = layers.map((index) => `&layer=${index}`).join("");
   const { findings } = await get(`${scene.url}/findings/${frame}?${query(where)}${chosen}`);
-  if (!findings.length || pane.slide !== scene.slides[frame]) return;
+  if (!findings.length || pane.isZooming || pane.slide !== scene.slides[frame]) return;
 
   const cells = ([label, value]) => [element("span", { className: "quiet" }, label), element("span", { className: "value" }, value)];
   const rows = findings.map(({ name, facts }) => [element("h3", {}, name), facts.map(cells)]);

@@ -26,7 +26,6 @@ export class Landmarks {
     this.isPicking = Boolean(rows);
     this.#pairs = (rows ?? []).map((row) => ({ fixed: place(row), moving: place(row.slice(2)) }));
     byId("stage").classList.toggle("picking", this.isPicking);
-    for (const { map } of Object.values(this.panes)) map.doubleClickZoom[this.isPicking ? "disable" : "enable"]();
     this.#draw();
   }
 

@@ -10,7 +10,8 @@ export function overlayFor(pane, url, { kind, side }, details) {
   if (kind === "outlines") return outlines(details.rings[pane.frame], colours[0]);
   if (side !== pane.side) return null;
   const grid = { ...gridOver(pane.slide.bounds), pane: kind === "map" ? "maps" : "marks", className: kind };
-  if (kind !== "nuclei") return L.tileLayer(`${url}/${pane.frame}/{z}/{x}/{y}`, grid);
+  const hideIfEmpty = ({ tile }) => (tile.hidden = tile.naturalWidth === 1);
+  if (kind !== "nuclei") return L.tileLayer(`${url}/${pane.frame}/{z}/{x}/{y}`, grid).on("tileload", hideIfEmpty);
   return new NucleusLayer(`${url}/${pane.frame}`, colours, { ...grid, minZoom: nucleusZoom(pane, details) });
 }
 

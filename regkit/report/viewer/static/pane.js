@@ -5,6 +5,7 @@ import { element } from "./dom.js";
 import { FINER, L, MAX_ZOOM, MIN_ZOOM, SLIDE_PLANE, TILE_PX, boundsOf, gridOver } from "./geometry.js";
 import { complain } from "./notice.js";
 import { addScaleBar } from "./scale_bar.js";
+import { addWheelZoom } from "./wheel.js";
 
 export class Pane {
   /** The slide that is shown, and the slide whose pixels the coordinates count. */
@@ -15,12 +16,13 @@ export class Pane {
 
   constructor(container) {
     const controls = { zoomControl: false, attributionControl: false, keyboard: false, boxZoom: false };
-    const zooming = { zoomSnap: 0, minZoom: MIN_ZOOM, maxZoom: MAX_ZOOM, wheelPxPerZoomLevel: 70 };
+    const zooming = { zoomSnap: 0, minZoom: MIN_ZOOM, maxZoom: MAX_ZOOM, scrollWheelZoom: false, doubleClickZoom: false };
     this.map = L.map(container, { crs: SLIDE_PLANE, trackResize: false, ...controls, ...zooming });
     this.map.setView([0, 0], 0).addLayer(this.#images);
     this.map.createPane("maps").style.zIndex = 300;
     this.map.createPane("marks").style.zIndex = 350;
     this.map.on("zoomanim zoomend", ({ type }) => (this.isZooming = type === "zoomanim"));
+    addWheelZoom(this);
     this.scaleBar = addScaleBar(this.map, () => (this.side ? this.slide.mpp : undefined));
     this.ghost = container.appendChild(element("div", { className: "ghost", hidden: true }));
   }
@@ -43,6 +45,7 @@ export class Pane {
     Object.assign(this, { side, frame, slide: scene.slides[frame] });
     this.home = (frame === "fixed" && scene.tissue) || this.slide.bounds;
     view ??= this.fitting();
+    this.map.options.minZoom = Math.floor(this.fitting().zoom) - 2;
     this.map.setView(view.center, view.zoom, { reset: true });
 
     const [url, grid] = [`${scene.url}/slides/${side}/${frame}/{z}/{x}/{y}`, gridOver(this.slide.bounds)];
@@ -64,8 +67,9 @@ export class Pane {
   }
 
   fitting() {
-    const bounds = boundsOf(this.home);
-    return { center: bounds.getCenter(), zoom: Math.min(0, this.map.getBoundsZoom(bounds, false, L.point(48, 48))) };
+    const [room, [, , width, height]] = [this.map.getSize().subtract([48, 48]), this.home];
+    const scale = Math.min(1, Math.max(room.x, 64) / width, Math.max(room.y, 64) / height);
+    return { center: boundsOf(this.home).getCenter(), zoom: Math.max(MIN_ZOOM + 2, Math.log2(scale)) };
   }
 
   pointAt(where) {

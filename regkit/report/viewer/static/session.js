@@ -10,6 +10,7 @@ import { Layers } from "./layers.js";
 import { showMissing } from "./missing.js";
 import { complain, notify } from "./notice.js";
 import { Stage } from "./stage.js";
+import { stepped } from "./wheel.js";
 
 const DONE = { accept: "accepted", reject: "rejected", realign: "realigned", undo: "the original is back" };
 
@@ -31,6 +32,9 @@ export class Session {
       pane.map.on("click", ({ latlng }) => {
         if (this.landmarks.isPicking) this.landmarks.add(pane, latlng);
         else showFindings(this.scene, pane, latlng, this.layers.drawn).catch(complain);
+      });
+      pane.map.on("dblclick", ({ latlng }) => {
+        if (!this.landmarks.isPicking) pane.map.closePopup().setZoomAround(latlng, stepped(pane.map.getZoom(), 1));
       });
     }
   }

@@ -3,6 +3,7 @@
 import { byId, fill } from "./dom.js";
 import { Link } from "./linking.js";
 import { Pane } from "./pane.js";
+import { stepped } from "./wheel.js";
 
 export class Stage {
   panes = { fixed: new Pane(byId("left")), moving: new Pane(byId("right")) };
@@ -54,7 +55,7 @@ export class Stage {
   }
 
   zoomBy(steps) {
-    this.#driven().forEach(({ map }) => map.setZoom(map.getZoom() + steps));
+    this.#driven().forEach(({ map }) => map.setZoom(stepped(map.getZoom(), steps)));
   }
 
   panBy(across, down) {
