@@ -40,6 +40,12 @@ def cache_folder(name: str, weights: Path | None, tile_px: int | None) -> Path:
     return root / "encoders" / key
 
 
+def can_be_copied(weight_bytes: int) -> bool:
+    """An ONNX file holds 2 GB, and making the copies takes about five times the weights' memory."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
+    return weight_bytes < min(1.8e9, memory / 10)
+
+
 def store_copies(folder: Path, graph: bytes, preprocessing: Preprocessing, side: int) -> None:
     """Write the network, and an int8 copy if one can be made. The oldest other encoders' copies make room."""
     from regkit.models.int8 import ALL_STEPS, write_int8

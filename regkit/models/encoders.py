@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath, read_result, write_result
 from regkit.models.classifier import INT8_NAME, load_classifier
-from regkit.models.encoder_cache import FP32_NAME, cache_folder, store_copies
+from regkit.models.encoder_cache import FP32_NAME, cache_folder, can_be_copied, store_copies
 from regkit.models.folder import CARD_NAME, ENCODER, TILE_CLASSIFIER, read_model
 from regkit.models.inference import Network, has_gpu
 from regkit.models.onnx_network import FEATURES, OnnxNetwork
@@ -25,7 +26,6 @@ DEFAULT_MPP = 0.5
 """For an encoder that has no pixel size of its own."""
 TILE_PX_RANGE = (16, 4096)
 
-_MAX_ONNX_WEIGHTS = 450_000_000  # an ONNX file holds 2 GB
 _FACTS = "encoder.json"
 
 
@@ -57,7 +57,10 @@ class Encoder(ABC):
 
     @abstractmethod
     def quick_networks(self, *, many: bool) -> Iterator[Network]:
-        """At lower precisions, the quickest first. Work ahead is only done for `many` tiles."""
+        """At lower precisions, the quickest first; but only those that are worth loading unless there are `many` tiles."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do the work that pays off only over many tiles."""
 
     def _measure(self) -> None:
         """Running it also shows whether it takes tiles of this size."""
@@ -109,13 +112,11 @@ class _PretrainedEncoder(Encoder):
         return self._copies.get("fp32") or self._torch_fp32
 
     def quick_networks(self, *, many: bool) -> Iterator[Network]:
-        if many and not (self._copies or self._tried_copying):
-            self._make_copies()
         if many and "int8" in self._copies:
             yield self._copies["int8"]
-        if many or has_gpu():
-            with optional_imports(f"the encoder {self.name}"):
-                from regkit.models.torch_network import has_short_floats
+        if (many and find_spec("timm")) or has_gpu():
+            from regkit.models.torch_network import has_short_floats
+
             if has_short_floats():
                 yield self._in_torch(exact=False)
 
@@ -157,12 +158,14 @@ class _PretrainedEncoder(Encoder):
             }
         return bool(self._copies)
 
-    def _make_copies(self) -> None:
+    def prepare(self) -> None:
         """Whatever stands in the way, such as a layer that ONNX lacks or a full disk, leaves the work to torch."""
+        if self._copies or self._tried_copying:
+            return
         self._tried_copying, (module, facts) = True, self._loaded
         from regkit.models.torch_network import onnx_graph
 
-        if sum(weights.numel() for weights in module.parameters()) > _MAX_ONNX_WEIGHTS:
+        if not can_be_copied(4 * sum(weights.numel() for weights in module.parameters())):
             return
         noise = np.random.default_rng(0).integers(0, 256, (1, self.input_px, self.input_px, 3), np.uint8)
         expected = self._torch_fp32(noise).features
@@ -173,6 +176,7 @@ class _PretrainedEncoder(Encoder):
             if np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected):
                 write_result(self._cache / _FACTS, facts, format_version=1)
                 self._open_copies()
+                del self._loaded, self._torch_fp32
 
 
 def load_encoder(

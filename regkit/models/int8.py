@@ -16,11 +16,12 @@ from regkit.core.errors import RegkitError
 from regkit.models.runtime import open_session, quantisation_tools, runtime_errors
 
 SAFE_STEPS, ALL_STEPS = 64, 127
-"""Of a weight, on each side of zero. With all of them AVX2's sums of byte products overflow now and then."""
+"""Of a convolution's weight, on each side of zero. With all of them AVX2's sums of byte products overflow now and then."""
 
 _CONVERTER_ERRORS = (ValueError, KeyError, AttributeError, AssertionError, RuntimeError, RegkitError)
 _STATIC = ("Conv", "Add", "Relu", "MaxPool")
 _TRANSFORMER_TILES = 4
+_PAIR_STEPS = 150  # two neighbouring weights together overflow only on bytes above 218
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,31 +42,38 @@ def write_int8(
         inputs: Prepared tiles, each a batch of one, which show how large the values in the network get.
         headroom: Factors on those ranges in the first layers and in the last, for tiles that are unlike real ones.
     """
-    model, tools = onnx.load_model_from_string(graph), quantisation_tools()
+    model = onnx.load_model_from_string(graph)
     kinds = [node.op_type for node in model.graph.node]
-    options = {"per_channel": True, "reduce_range": steps == SAFE_STEPS, "weight_type": tools.QuantType.QInt8}
     failures: tuple[type[Exception], ...] = (*_CONVERTER_ERRORS, *runtime_errors())
     try:
         _unshare(model.graph)
-        with _quietly():
-            if kinds.count("MatMul") > kinds.count("Conv"):  # a transformer, whose ranges vary too much to be fixed
-                _smooth(model, path, inputs[:: max(1, len(inputs) // _TRANSFORMER_TILES)], steps)
-                tools.quantize_dynamic(model, path, op_types_to_quantize=["MatMul"], **options)
-                return
-            overrides, first = _fit_convolutions(model, path, inputs, steps, headroom), iter([{"images": inputs[0]}])
-            tools.quantize_static(
-                model,
-                path,
-                type("Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(first, None)})(),
-                quant_format=tools.QuantFormat.QOperator,
-                op_types_to_quantize=list(_STATIC),
-                activation_type=tools.QuantType.QUInt8,
-                extra_options={"TensorQuantOverrides": overrides},
-                **options,
-            )
+        if kinds.count("MatMul") > kinds.count("Conv"):
+            _write_transformer(model, path, inputs[:: max(1, len(inputs) // _TRANSFORMER_TILES)])
+        else:
+            _write_convolutional(model, path, inputs, steps, headroom)
     except failures as error:
         path.unlink(missing_ok=True)
         raise RegkitError("ONNX Runtime cannot convert this network to int8") from error
+
+
+def _write_convolutional(
+    model: onnx.ModelProto, path: Path, inputs: Sequence[Array], steps: int, headroom: tuple[float, float]
+) -> None:
+    tools, overrides = quantisation_tools(), _fit_convolutions(model, path, inputs, steps, headroom)
+    first = iter([{"images": inputs[0]}])  # the converter insists on a tile, though it is given every range
+    with _quietly():
+        tools.quantize_static(
+            model,
+            path,
+            type("Reader", (tools.CalibrationDataReader,), {"get_next": lambda _: next(first, None)})(),
+            quant_format=tools.QuantFormat.QOperator,
+            op_types_to_quantize=list(_STATIC),
+            per_channel=True,
+            reduce_range=steps == SAFE_STEPS,
+            activation_type=tools.QuantType.QUInt8,
+            weight_type=tools.QuantType.QInt8,
+            extra_options={"TensorQuantOverrides": overrides},
+        )
 
 
 def round_kernels(weights: Array, steps: int) -> Array:
@@ -116,8 +124,11 @@ def _fit_convolutions(
     return overrides
 
 
-def _smooth(model: onnx.ModelProto, path: Path, inputs: Sequence[Array], steps: int) -> None:
-    """Share the size of a transformer's few huge channels with the weights (Xiao et al. 2023)."""
+def _write_transformer(model: onnx.ModelProto, path: Path, inputs: Sequence[Array]) -> None:
+    """Its ranges vary too much to be fixed, so they are found tile by tile.
+
+    The size of its few huge channels is first shared with the weights (Xiao et al. 2023).
+    """
     graph = model.graph
     stored, makers = {each.name: each for each in graph.initializer}, {n.output[0]: n for n in graph.node}
     products: dict[str, list[onnx.NodeProto]] = {}
@@ -133,11 +144,17 @@ def _smooth(model: onnx.ModelProto, path: Path, inputs: Sequence[Array], steps: 
         scaling = helper.make_node("Mul", [name, f"{name}/scale"], [f"{name}/smooth"], f"{name}/smoothing")
         graph.node.insert([node.output[0] for node in graph.node].index(name) + 1, scaling)
         for node, exact in zip(products[name], (each * scale[:, None] for each in weights), strict=True):
-            step = np.maximum(np.abs(exact).max(axis=0), 1e-20) / steps
-            rounded, node.input[0] = (exact / step).round() * step, scaling.output[0]
+            pairs = np.abs(exact[:-1:2] + exact[1::2]).max(axis=0, initial=1e-20)  # AVX2 adds these in 16 bits
+            step = np.maximum(np.abs(exact).max(axis=0) / ALL_STEPS, pairs / _PAIR_STEPS)
+            rounded = (exact / step).round().astype(np.int8)
             if (bias := stored.get(sums.get(node.output[0], ""))) and list(bias.dims) == [len(step)]:
-                _store(bias, numpy_helper.to_array(bias) + seen.mean / scale @ (exact - rounded))
-            _store(stored[node.input[1]], rounded)
+                _store(bias, numpy_helper.to_array(bias) + seen.mean / scale @ (exact - rounded * step))
+            stored[node.input[1]].CopyFrom(numpy_helper.from_array(rounded, node.input[1]))
+            graph.initializer.append(numpy_helper.from_array(step.astype(np.float32), f"{node.output[0]}/step"))
+            node.op_type, node.domain, node.input[0] = "DynamicQuantizeMatMul", "com.microsoft", scaling.output[0]
+            node.input.append(f"{node.output[0]}/step")
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, path)
 
 
 def _watch(

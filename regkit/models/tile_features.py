@@ -116,8 +116,10 @@ def _quickest_faithful(
     encoder: Encoder, slide: Slide, grid: TileGrid, recolour: Recolour | None
 ) -> tuple[Network, float | None]:
     """The choice rests on this slide alone, so that its features do not depend on what else is in the run."""
+    if many := len(grid) >= _MANY_TILES:
+        encoder.prepare()
     tiles: list[Array] = []
-    for network in () if encoder.exact else encoder.quick_networks(many=len(grid) >= _MANY_TILES):
+    for network in () if encoder.exact else encoder.quick_networks(many=many):
         if not tiles:
             tiles = [recolour(rgb) if recolour else rgb for rgb in sample_tiles(slide, grid, _CHECKED_TILES)]
             exact = run_on_images(encoder.network, tiles).features

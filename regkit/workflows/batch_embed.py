@@ -49,6 +49,7 @@ def batch_embed(
             runner.tell(f"{case.name}: {problem}")
     with batch_in(folder, "batch embed", sheet) as batch:
         embedder.check_folder(folder, [folder / f"{name}.h5" for name in names])
+        embedder.encoder.prepare()  # once, not in each worker
         _void_receipts(folder, jobs, embedder)
         work = partial(_embed, made, exact, folder)
         found = {

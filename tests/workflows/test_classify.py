@@ -211,3 +211,24 @@ def test_a_cutoff_stays_with_the_weights_it_was_fitted_on(slide, tmp_path):
     assert (result.cutoff.percent, result.summary()["call"]) == (10, "positive")
     colour_model(binary, {"negative": PINK, "mutated": BLUE}, positive_class="mutated")
     assert regkit.quantify(slide, "IDH1", model=binary).cutoff is None
+
+
+def test_adaptation_rescues_another_scanners_slide_and_a_model_can_store_the_choice(slide, model, tmp_path):
+    with regkit.Slide(slide) as scan:
+        rgb = (255 * (scan.read_region((0, 0), scan.size) / 255) ** (1.6, 0.7, 0.8)).astype(np.uint8)
+    other = tmp_path / "other.svs"
+    write_pyramid(other, rgb.shape[:2], lambda box: rgb[box.y :, box.x :][: box.height, : box.width], mpp=1)
+    assert regkit.classify(other, model).diagnosis.call != "glioma"
+    adapted = regkit.classify(other, model, adapt="histogram", reference=slide)
+    assert adapted.tile_counts == regkit.classify(slide, model).tile_counts
+
+    with pytest.raises(RegkitError, match="does not store the colours"):
+        regkit.classify(other, model, adapt="histogram")
+    stored = {"adapt": "histogram", "colours": {"histogram": adapted.settings["adaptation"]["values"]}}
+    edited(model, settings=json.loads((model / "model.json").read_text())["settings"] | stored)
+    assert regkit.classify(other, model).tile_counts == adapted.tile_counts
+    assert regkit.classify(other, model, adapt="none").settings["adaptation"] is None
+
+    binary = colour_model(tmp_path / "ihc", {"stained": PURPLE, "clear": PINK}, positive_class="stained")
+    with pytest.raises(RegkitError, match="look alike"):
+        regkit.classify(other, binary, adapt="fourier", reference=slide)

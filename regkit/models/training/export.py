@@ -1,7 +1,5 @@
 """From a trained network to a model folder that runs without torch."""
 
-import io
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +9,8 @@ import torch
 
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
-from regkit.core.files import atomic_path
 from regkit.models.classifier import INT8_NAME, REFERENCES_NAME, TORCH_NAME
-from regkit.models.folder import ModelCard, ModelFolder, write_model
+from regkit.models.folder import ModelCard, write_model
 from regkit.models.inference import run_on_images
 from regkit.models.onnx_network import FEATURES, OnnxNetwork
 from regkit.models.tile_network import TileNetwork
@@ -29,34 +26,23 @@ def to_onnx(network: TileNetwork, name: str) -> bytes:
     return onnx_graph(network, name, network.backbone.tile_px, ["logits", FEATURES], any_batch=True)
 
 
-def export(
-    network: TileNetwork, card: ModelCard, training: TileSet, validation: TileSet, folder: Path
-) -> tuple[ModelFolder, Array]:
-    """Write the folder. Also returns the validation tiles' logits, as the exported network gives them."""
+def export(network: TileNetwork, card: ModelCard, training: TileSet, validation: TileSet, folder: Path) -> Array:
+    """Fill an empty folder. Also returns the validation tiles' logits, as the exported network gives them."""
     graph, preprocessing = to_onnx(network, card.settings["backbone"]), network.backbone.preprocessing
-    with ExitStack() as stack:
+    (folder / card.weights).write_bytes(graph)
+    exported = OnnxNetwork(folder / card.weights, preprocessing, card.tile_px, len(card.classes))
+    few = np.stack([example.rgb for example in validation.examples[:2]])
+    with torch.inference_mode():
+        if not np.allclose(exported(few).logits, network(as_input(few, preprocessing, "cpu"))[0], 1e-2, 1e-2):
+            raise RegkitError(f"{card.settings['backbone']} gives other answers as ONNX", "Choose another backbone")
 
-        def staged(name: str, data: bytes) -> Path:
-            path = stack.enter_context(atomic_path(folder / name))
-            path.write_bytes(data)
-            return path
-
-        path = staged(card.weights, graph)
-        exported = OnnxNetwork(path, preprocessing, card.tile_px, len(card.classes))
-        few = np.stack([example.rgb for example in validation.examples[:2]])
-        with torch.inference_mode():
-            if not np.allclose(exported(few).logits, network(as_input(few, preprocessing, "cpu"))[0], 1e-2, 1e-2):
-                raise RegkitError(f"{card.settings['backbone']} gives other answers as ONNX", "Choose another backbone")
-
-        stored = training.balanced_sample(min(_REFERENCES_A_CLASS, max(10, _REFERENCE_TILES // len(card.classes))))
-        seen, held = (run_on_images(exported, (e.rgb for e in tiles.examples)) for tiles in (stored, validation))
-        references = io.BytesIO()
-        np.savez(references, features=seen.features, labels=stored.labels)
-        staged(REFERENCES_NAME, references.getvalue())
-        staged(TORCH_NAME, safetensors.torch.save({k: v.contiguous() for k, v in network.state_dict().items()}))
-        int8, check = quantise(graph, preprocessing, training, validation, held)
-        if int8:
-            staged(INT8_NAME, int8)
-        else:
-            (folder / INT8_NAME).unlink(missing_ok=True)
-    return write_model(folder, replace(card, settings=card.settings | {"int8": check}), graph), held.logits
+    stored = training.balanced_sample(min(_REFERENCES_A_CLASS, max(10, _REFERENCE_TILES // len(card.classes))))
+    seen, held = (run_on_images(exported, (e.rgb for e in tiles.examples)) for tiles in (stored, validation))
+    np.savez(folder / REFERENCES_NAME, features=seen.features, labels=stored.labels)
+    tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    (folder / TORCH_NAME).write_bytes(safetensors.torch.save(tensors))
+    int8, check = quantise(graph, preprocessing, training, validation, held)
+    if int8:
+        (folder / INT8_NAME).write_bytes(int8)
+    write_model(folder, replace(card, settings=card.settings | {"int8": check}), graph)
+    return held.logits
