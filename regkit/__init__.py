@@ -34,12 +34,14 @@ if TYPE_CHECKING:
     from regkit.workflows.cluster import cluster as cluster
     from regkit.workflows.correlate import correlate as correlate
     from regkit.workflows.embed import embed as embed
+    from regkit.workflows.predict import predict as predict
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
     from regkit.workflows.subclassify import subclassify as subclassify
     from regkit.workflows.train_encoder import train_encoder as train_encoder
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
     from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
+    from regkit.workflows.train_slides import train_slides as train_slides
     from regkit.workflows.train_tiles import train_tiles as train_tiles
     from regkit.workflows.view import view as view
 
@@ -68,6 +70,8 @@ _HOMES = {
     "Marker": "stains.markers",
     "calibrate": "workflows.calibrate",
     "classify": "workflows.classify",
+    "train_slides": "workflows.train_slides",
+    "predict": "workflows.predict",
     "train_tiles": "workflows.train_tiles",
     "load_classifier": "models.classifier",
     "embed": "workflows.embed",

@@ -16,10 +16,12 @@ from regkit.cli import (
     demo,
     embed,
     info,
+    predict,
     quantify,
     studies,
     train_encoder,
     train_nuclei,
+    train_slides,
     train_tiles,
     transfer,
     view,
@@ -40,6 +42,7 @@ app.command()(view.view)
 train = typer.Typer(help="Train a model.", no_args_is_help=True, rich_markup_mode=None)
 train.command()(train_nuclei.nuclei)
 train.command()(train_tiles.tiles)
+train.command()(train_slides.slides)
 train.command()(train_encoder.encoder)
 app.add_typer(train, name="train")
 app.command()(quantify.quantify)
@@ -47,6 +50,7 @@ app.command()(quantify.rescore)
 app.command()(quantify.markers)
 app.command()(classify.classify)
 app.command()(embed.embed)
+app.command()(predict.predict)
 app.command()(calibrate.calibrate)
 app.command()(batch.subclassify)
 app.command(cls=studies.WithMarkers)(studies.correlate)

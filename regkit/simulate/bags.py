@@ -36,7 +36,7 @@ def planted_bag(
 
 
 def arranged_bag(label: int, seed: int, *, n_tiles: int = 100, n_features: int = 32) -> SimulatedBag:
-    """A quarter of the tiles are one tissue: scattered in class 0, and in one patch in class 1. Nothing else differs."""
+    """A quarter of the tiles are one tissue: scattered in class 0, and in one patch in class 1. All else is alike."""
     rng, coords = np.random.default_rng([0, seed]), _grid(n_tiles)
     planted = _patch(coords, n_tiles // 4, rng)
     order = rng.permutation(n_tiles)

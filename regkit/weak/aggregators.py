@@ -24,4 +24,5 @@ _NETWORKS: dict[str, Callable[[int, int, int, float], Aggregator]] = {
 
 def new_aggregator(recipe: Recipe, n_features: int, n_classes: int) -> Aggregator:
     """An untrained network."""
-    return _NETWORKS[recipe.aggregator](n_features, n_classes, recipe.settled().width, recipe.dropout)
+    recipe = recipe.settled()
+    return _NETWORKS[recipe.aggregator](n_features, n_classes, recipe.width, recipe.dropout)

@@ -18,7 +18,7 @@ class Output:
         logits: (B, classes).
         representation: (B, R), the slide's vector that the logits are read from.
         attention: (B, branches, N), which sums to 1 over a bag's tiles. Certain to be there only if asked for.
-        tiles: (B, N, width), for an aggregator with a loss on single tiles.
+        tiles: (B, N, width), each tile's part of the representation, for the losses on single tiles.
     """
 
     logits: Tensor
@@ -72,6 +72,19 @@ class Aggregator(nn.Module):
         """Of each bag."""
         return nn.functional.cross_entropy(output.logits, labels, reduction="none")
 
+    def tile_loss(self, output: Output, layout: Layout, labels: Tensor) -> Tensor:
+        """Of each bag, if each of its tiles had to give the slide's label alone."""
+        assert output.tiles is not None
+        logits, wanted = self.head(output.tiles).mT, labels[:, None].expand_as(layout.mask)
+        return (nn.functional.cross_entropy(logits, wanted, reduction="none") * even_weights(layout.mask)[:, 0]).sum(1)
+
+
+class BagDropout(nn.Dropout):
+    """Drops the same features from all of a bag's tiles. Dropped tile by tile, they would return in the mean."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input * super().forward(input.new_ones(len(input), 1, input.shape[2])) if self.training else input
+
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     """Over the tiles of (B, branches, N)."""
@@ -88,7 +101,6 @@ def soft_norm(width: int) -> nn.LayerNorm:
     return nn.LayerNorm(width, eps=0.25)
 
 
-def feed_forward(width: int, hidden: int, dropout: float) -> nn.Sequential:
+def feed_forward(width: int, hidden: int) -> nn.Sequential:
     """The second half of a transformer block, without its residual connection."""
-    layers = nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width), nn.Dropout(dropout)
-    return nn.Sequential(soft_norm(width), *layers)
+    return nn.Sequential(soft_norm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))

@@ -60,19 +60,19 @@ def group_tiles(features: Tensor) -> Tensor:
     Half of the seeds are tiles far from the other half, so that a rare tissue gets groups of its own.
     """
     seeds = features[_spread(len(features), GROUPS // 2)]
-    distances = _nearest(features, seeds)[1]
+    distances = nearest_centre(features, seeds)[1]
     outliers = distances.argsort(descending=True, stable=True)[: max(GROUPS // 2, len(features) // 100)]
     outliers = features[outliers[_spread(len(outliers), GROUPS // 2)]]
     sample, centres = torch.cat([features[_spread(len(features), _GROUPING_SAMPLE)], outliers]), [seeds, outliers]
     means = torch.cat(centres)
     for _ in range(_GROUPING_ROUNDS):
-        nearest = _nearest(sample, means)[0]
+        nearest = nearest_centre(sample, means)[0]
         counts = nearest.bincount(minlength=len(means))[:, None]
         means = (torch.zeros_like(means).index_add_(0, nearest, sample) / counts)[counts[:, 0] > 0]
-    return _nearest(features, means)[0].unique(return_inverse=True)[1]
+    return nearest_centre(features, means)[0].unique(return_inverse=True)[1]
 
 
-def _nearest(features: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+def nearest_centre(features: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     """Each tile's nearest centre, and half the squared distance to it."""
     middle = centres.mean(0)
     centres = centres - middle

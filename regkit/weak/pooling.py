@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from regkit.weak.layout import Layout
-from regkit.weak.network import Aggregator, Output, even_weights, masked_softmax
+from regkit.weak.network import Aggregator, BagDropout, Output, even_weights, masked_softmax
 
 _EXTREME_TILES = 8
 _BAG_WEIGHT = 0.7
@@ -16,7 +16,7 @@ class MeanPool(Aggregator):
 
     def __init__(self, n_features: int, n_classes: int, width: int, dropout: float) -> None:
         super().__init__(n_features, width)
-        self.activate = nn.Sequential(nn.GELU(), nn.Dropout(dropout))
+        self.activate = nn.Sequential(nn.GELU(), BagDropout(dropout))
         self.head = nn.Linear(width, n_classes)
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
@@ -34,7 +34,7 @@ class MaxPool(MeanPool):
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         greatest, winners = tiles.masked_fill(~layout.mask[..., None], -torch.inf).max(1)
-        slide = self.activate(greatest)
+        slide = self.activate(greatest[:, None])[:, 0]
         shares = tiles.new_zeros(layout.mask.shape).scatter_add_(1, winners, torch.ones_like(greatest.detach()))
         return Output(self.head(slide), slide, shares[:, None] / tiles.shape[2])
 

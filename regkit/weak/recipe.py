@@ -9,20 +9,27 @@ from regkit.core.errors import RegkitError
 ARCHITECTURE = "slide-model"
 INNER_FOLDS = 5
 
-_SMALL = {"width": 128, "members": 5, "learning_rate": 2e-3}
-_CLAM = {"width": 512, "members": 1, "learning_rate": 1e-3}
-_VIT_WSI = {"width": 256, "members": 1, "learning_rate": 5e-4}
-AGGREGATORS: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(("mean", "max", "abmil", "abmil-plain"), _SMALL),
-    **dict.fromkeys(("clam-sb", "clam-mb"), _CLAM),
-    "wit": {"width": 256, "members": 1, "learning_rate": 5e-4},
-    "wit-2m": {"width": 384, "members": 1, "learning_rate": 3e-4},
-    "wit-5m": {"width": 608, "members": 1, "learning_rate": 2e-4},
-    "wit-17m": {"width": 1152, "members": 1, "learning_rate": 1e-4},
-    **dict.fromkeys(("vit-wsi", "vit-wsi-nograph"), _VIT_WSI),
-}
-"""What each takes for the settings that are left at 0."""
+OWN = -1
+"""The value of a setting that is left to the aggregator."""
 
+_SMALL = {"width": 128, "members": 5, "learning_rate": 4e-3, "shrink": 0.25, "dropout": 0.5, "tile_loss": 0.5}
+_LARGE = {"width": 256, "members": 1, "learning_rate": 1e-3, "shrink": 0.1, "dropout": 0.25, "tile_loss": 0.0}
+AGGREGATORS: dict[str, dict[str, Any]] = {
+    "mean": _SMALL,
+    "max": _SMALL | {"tile_loss": 0.0, "dropout": 0.25},
+    "abmil": _SMALL,
+    "abmil-plain": _SMALL,
+    "clam-sb": _LARGE | {"width": 512},
+    "clam-mb": _LARGE | {"width": 512},
+    "wit": _LARGE,
+    "wit-2m": _LARGE | {"width": 384, "learning_rate": 6e-4},
+    "wit-5m": _LARGE | {"width": 608, "learning_rate": 4e-4},
+    "wit-17m": _LARGE | {"width": 1152, "learning_rate": 2e-4},
+    "vit-wsi": _LARGE,
+    "vit-wsi-nograph": _LARGE,
+}
+
+_WITH_TILE_LOSS = ("mean", "abmil", "abmil-plain", "vit-wsi", "vit-wsi-nograph")
 _OTHER_NAMES = {"abmil-gated": "abmil", "wit-1m": "wit", "vit-wsi-graph": "vit-wsi"}
 _RANGES = {
     "width": (8, 4096),
@@ -33,10 +40,10 @@ _RANGES = {
     "epochs": (1, 10_000),
     "patience": (1, 10_000),
     "batch": (1, 1024),
-    "weight_decay": (0, 10),
+    "shrink": (0, 0.9),
     "dropout": (0, 0.9),
     "tile_dropout": (0, 0.9),
-    "noise": (0, 5),
+    "tile_loss": (0, 1),
     "balance": (0, 1),
     "max_tiles": (16, 100_000),
     "reject": (0, 0.5),
@@ -46,7 +53,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """A width, a number of members or a learning rate of 0 is left to the aggregator."""
+    """How a slide model is trained and tested."""
 
     aggregator: str = "abmil"
     targets: list = field(default_factory=list)
@@ -54,16 +61,16 @@ class Recipe:
     folds: int = 5
     repeats: int = 1
     seed: int = 0
-    width: int = 0
-    members: int = 0
-    learning_rate: float = 0.0
+    width: int = OWN
+    members: int = OWN
+    learning_rate: float = OWN
     epochs: int = 30
     patience: int = 5
     batch: int = 32
-    weight_decay: float = 0.1
-    dropout: float = 0.25
-    tile_dropout: float = 0.25
-    noise: float = 0.0
+    shrink: float = OWN
+    dropout: float = OWN
+    tile_loss: float = OWN
+    tile_dropout: float = 0.6
     balance: float = 1.0
     max_tiles: int = 16_384
     reject: float = 0.12
@@ -75,13 +82,20 @@ class Recipe:
             raise RegkitError(f"unknown aggregator {self.aggregator!r}", f"Use one of {', '.join(AGGREGATORS)}")
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            if not (math.isfinite(value) and low <= value <= high) and (value or name not in _SMALL):
+            if not (math.isfinite(value) and low <= value <= high) and (value != OWN or name not in _SMALL):
                 raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:.12g}")
-        if self.width % 8:
+        if self.tile_loss > 0 and self.aggregator not in _WITH_TILE_LOSS:
+            raise RegkitError(f"{self.aggregator} has no tile_loss", "Leave that setting out")
+        if self.width != OWN and self.width % 8:
             raise RegkitError(f"width is {self.width}", "Give a multiple of 8")
         if not all(isinstance(name, str) for name in self.targets):
             raise RegkitError("targets holds something that is no name", "Put each in quotes")
 
+    @property
+    def uses_coordinates(self) -> bool:
+        return self.aggregator.startswith("wit") or self.aggregator == "vit-wsi"
+
     def settled(self) -> "Recipe":
-        """With the aggregator's own values in place of the zeros."""
-        return replace(self, **{name: getattr(self, name) or own for name, own in AGGREGATORS[self.aggregator].items()})
+        """With the aggregator's own values in place of OWN."""
+        own = AGGREGATORS[self.aggregator]
+        return replace(self, **{name: value for name, value in own.items() if getattr(self, name) == OWN})

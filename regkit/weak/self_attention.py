@@ -6,7 +6,6 @@ Both forms return the mixed values, and the mean attention that each tile receiv
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from regkit.weak.sparse_products import near_products, near_sums
 

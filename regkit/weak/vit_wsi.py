@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from regkit.weak.layout import Layout, pad
-from regkit.weak.network import Aggregator, Output, even_weights, feed_forward, soft_norm
+from regkit.weak.network import Aggregator, BagDropout, Output, even_weights, feed_forward, soft_norm
 from regkit.weak.self_attention import HOPS, degrees, dense_attention, grouped_attention
 
 _HEADS = 8
@@ -22,9 +22,9 @@ class VitWsi(Aggregator):
         self.degree = nn.Parameter(torch.zeros(_MOST_DEGREES + 1, width))
         # Heads start between all but blind to the graph and bound to it: a scalar moves too slowly to get there.
         self.path_bias = nn.Parameter(torch.linspace(-5, 2, _HEADS)[:, None] - torch.tensor([1.0, 0, 3]))
-        self.drop, self.norm, self.last_norm = nn.Dropout(dropout), soft_norm(width), soft_norm(width)
+        self.drop, self.norm, self.last_norm = BagDropout(dropout), soft_norm(width), soft_norm(width)
         self.project, self.mix = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width)
-        self.feed_forward = feed_forward(width, 2 * width, dropout)
+        self.feed_forward = feed_forward(width, 2 * width)
         self.head = nn.Linear(width, n_classes)
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
@@ -37,7 +37,7 @@ class VitWsi(Aggregator):
         tiles = tiles + self.mix(mixed.flatten(2))
         tiles = self.last_norm(tiles + self.feed_forward(tiles))
         slide = (even_weights(layout.mask) @ tiles)[:, 0]
-        return Output(self.head(slide), slide, received if attention else None)
+        return Output(self.head(slide), slide, received if attention else None, tiles)
 
     def _attend(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> tuple[Tensor, Tensor]:
         queries, keys, values = self.project(tiles).unflatten(2, (3, _HEADS, -1)).unbind(2)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from regkit.weak.layout import Layout
-from regkit.weak.network import Aggregator, Output, feed_forward, masked_softmax, soft_norm
+from regkit.weak.network import Aggregator, BagDropout, Output, feed_forward, masked_softmax, soft_norm
 
 _HEADS = 8
 _WAVELENGTHS = 8
@@ -22,9 +22,9 @@ class Wit(Aggregator):
         self.place = nn.Linear(4 * _WAVELENGTHS, width, bias=False)
         nn.init.zeros_(self.place.weight)
         self.token = nn.Parameter(torch.randn(width) / 2)
-        self.drop, self.norm, self.last_norm = nn.Dropout(dropout), soft_norm(width), soft_norm(width)
+        self.drop, self.norm, self.last_norm = BagDropout(dropout), soft_norm(width), soft_norm(width)
         self.query, self.key, self.value, self.mix = (nn.Linear(width, width, bias=False) for _ in range(4))
-        self.feed_forward = feed_forward(width, 4 * width, dropout)
+        self.feed_forward = feed_forward(width, 4 * width)
         self.head = nn.Linear(width, n_classes)
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:

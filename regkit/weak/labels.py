@@ -1,0 +1,158 @@
+"""Label sheets as people save them: a row a slide, with its patient and a column for each target."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
+from regkit.core.tables import Table, is_missing, plain_name, read_table
+
+SLIDE = {"slide_id": ("slide", "slide name", "filename", "file", "image", "image id", "wsi")}
+CASE = {
+    "case_id": ("case", "case no", "case number", "accession", "accession number"),
+    "patient": ("patient id", "patient no", "patient number", "subject", "subject id"),
+}
+GAP = -1
+
+_SUFFIXES = re.compile(
+    r"(\.(svs|tiff?|ome|qptiff|btf|bif|ndpi|mrxs|scn|vms|vmu|svslide|czi|dcm|png|jpe?g|h5|hdf5|pt))+$"
+)
+_NO_ANSWER = {"na", "nd", "unknown", "missing", "pending", "indeterminate", "undetermined", "equivocal"}
+_NO_ANSWER |= {
+    f"not{word}" for word in ("available", "applicable", "done", "tested", "scored", "evaluated", "reported")
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label sheet, with each slide once.
+
+    Attributes:
+        cases: As the sheet gives them; "" where it gives none.
+        patients: What folds must not split: the patient column, or else the case.
+        classes: Each target's, in order.
+        truth: For each target, each slide's place in its classes, or GAP.
+        columns: The other columns that were asked for; "" in a gap.
+        notes: What the user should know about how the sheet was read.
+    """
+
+    path: Path
+    slides: list[str]
+    cases: list[str]
+    patients: list[str]
+    classes: dict[str, tuple[str, ...]]
+    truth: dict[str, Array]
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_labels(path: StrPath, targets: Sequence[str] = (), group: str = "", others: Sequence[str] = ()) -> Labels:
+    """Read the slides, their patients, the `targets` as classes, and `group` and `others` as names."""
+    extra = [name for name in (group, *others) if name]
+    table = read_table(path, SLIDE | {name: () for name in (*targets, *extra) if name not in SLIDE}, CASE)
+    cases, patients = _people(table)
+    answers, notes = {}, []
+    for target in targets:
+        answers[target], unusual = _answers(table.text(target))
+        if unusual:
+            said = ", ".join(f"{cell!r} ({count})" for cell, count in unusual.items())
+            notes.append(f"In {target}, {said} counted as no label. If that is a class, rename it.")
+    columns = {name: _one_spelling(["" if is_missing(cell) else cell for cell in table.text(name)]) for name in extra}
+    rows = _each_slide_once(table, {"the case": cases, "the patient": patients, **answers, **columns})
+    classes = {target: tuple(sorted({cells[row] for row in rows} - {""})) for target, cells in answers.items()}
+    truth = {target: coded([answers[target][row] for row in rows], names) for target, names in classes.items()}
+    slides, cases, patients = ([cells[row] for row in rows] for cells in (table.text("slide_id"), cases, patients))
+    columns = {name: [cells[row] for row in rows] for name, cells in columns.items()}
+    return Labels(table.path, slides, cases, patients, classes, truth, columns, notes)
+
+
+def coded(answers: Sequence[str], classes: Sequence[str]) -> Array:
+    """Each answer's place in `classes`, or GAP."""
+    places = {name: place for place, name in enumerate(classes)}
+    return np.array([places.get(answer, GAP) for answer in answers], np.int64)
+
+
+def slide_key(name: str) -> str:
+    """What is left of a slide's name without its folder, its file suffix and its capitals."""
+    return _SUFFIXES.sub("", re.split(r"[/\\]", name.strip())[-1].casefold())
+
+
+def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
+    """For each wanted slide, its place among those offered. The exact name counts first, then `slide_key`, and last
+    a number that a spreadsheet has stripped of its zeros. A loose match must be the only one, both ways.
+    """
+    found: dict[int, int] = {}
+    for key in (str, slide_key, lambda name: _plain_number(slide_key(name))):
+        asking, free, taken = dict[str, list[int]](), dict[str, list[int]](), set(found.values())
+        for names, done, by_key in ((wanted, found, asking), (offered, taken, free)):
+            for place, name in enumerate(names):
+                if place not in done:
+                    by_key.setdefault(key(name), []).append(place)
+        found |= {own[0]: free[name][0] for name, own in asking.items() if len(own) == len(free.get(name, ())) == 1}
+    return [found.get(place) for place in range(len(wanted))]
+
+
+def match_files(labels: Labels, files: Mapping[str, Path]) -> list[Path | None]:
+    """Each slide's feature file, if it has one."""
+    paths = list(files.values())
+    return [None if place is None else paths[place] for place in match_names(labels.slides, list(files))]
+
+
+def _people(table: Table) -> tuple[list[str], list[str]]:
+    found = {name: table.text(name) for name in CASE if name in table.columns}
+    if not found:
+        fix = "Add one, so that no patient is both trained and tested on. With one slide each, copy slide_id"
+        raise RegkitError("has no column case_id", fix, table.path)
+    named = [_one_spelling(["" if is_missing(cell) else cell for cell in cells]) for cells in found.values()]
+    pairs = list(zip(named[0], named[-1], strict=True))
+    patient_of = {case: patient for case, patient in pairs if case and patient}
+    return [case or patient for case, patient in pairs], [who or patient_of.get(case, case) for case, who in pairs]
+
+
+def _answers(cells: list[str]) -> tuple[list[str], Counter[str]]:
+    """Class names, with "" for the gaps; and the gaps that might have been meant as classes."""
+    signs = "+" in cells
+
+    def is_gap(cell: str) -> bool:
+        if not plain_name(cell):
+            return not (signs and cell and not cell.strip("+-"))
+        return is_missing(cell) or plain_name(cell) in _NO_ANSWER
+
+    cells = [cell.replace("\u2212", "-").replace("\u2013", "-") for cell in cells]
+    unusual = Counter(cell for cell in cells if is_gap(cell) and plain_name(cell) not in ("", "na", "nan", "null"))
+    return _one_spelling(["" if is_gap(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell) for cell in cells]), unusual
+
+
+def _one_spelling(cells: list[str]) -> list[str]:
+    """Cells that differ only in capitals and spaces take their commonest spelling."""
+    cells, spelling = [" ".join(cell.split()) for cell in cells], dict[str, str]()
+    for cell, _ in Counter(cells).most_common():
+        spelling.setdefault(cell.casefold(), cell)
+    return [spelling[cell.casefold()] for cell in cells]
+
+
+def _each_slide_once(table: Table, said: Mapping[str, list[str]]) -> list[int]:
+    first: dict[str, int] = {}
+    for row, slide in enumerate(table.text("slide_id")):
+        if is_missing(slide):
+            continue
+        earlier = first.setdefault(slide_key(slide), row)
+        for name, cells in said.items():
+            if cells[row] and cells[earlier] and cells[row] != cells[earlier]:
+                lines = f"lines {table.lines[earlier]} and {table.lines[row]}"
+                cause = f"{lines} are both the slide {slide!r}, but {name} is {cells[earlier]!r} and {cells[row]!r}"
+                raise RegkitError(cause, "Keep one row, or give each slide a name of its own", table.path)
+            cells[earlier] = cells[earlier] or cells[row]
+    if not first:
+        raise RegkitError("lists no slide", "Add a row for each", table.path)
+    return list(first.values())
+
+
+def _plain_number(name: str) -> str:
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", name)

@@ -1,0 +1,124 @@
+"""A trained slide model, and the one way from bags to answers that evaluation and prediction share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from regkit.core.arrays import Array
+from regkit.weak.bag import Bag
+from regkit.weak.cohort_bags import Summary, summarise
+from regkit.weak.familiarity import Familiarity
+from regkit.weak.layout import Layout
+from regkit.weak.network import Aggregator, Output
+from regkit.weak.provenance import Provenance
+from regkit.weak.recipe import Recipe
+
+UNSURE, UNFAMILIAR = "unsure", "unfamiliar"
+
+
+class Ensemble(nn.Module):
+    """Aggregators of one kind, called as one. The logits are their mean, calibrated; the representations lie end to
+    end; the attention is their mean.
+    """
+
+    gain: Tensor
+    bias: Tensor
+
+    def __init__(self, members: Sequence[Aggregator], n_classes: int) -> None:
+        super().__init__()
+        self.members, first = nn.ModuleList(members), members[0]
+        self.layout, self.needs = first.layout, first.needs
+        self.branches, self.branch_kind = first.branches, first.branch_kind
+        self.register_buffer("gain", torch.ones(()))
+        self.register_buffer("bias", torch.zeros(n_classes))
+
+    @property
+    def mean(self) -> Tensor:
+        """The training tiles' mean feature."""
+        return self.members[0].get_buffer("mean")
+
+    def forward(
+        self, features: Tensor, layout: Layout, *, attention: bool = False, guide: Tensor | None = None
+    ) -> Output:
+        outputs = [member(features, layout, attention=attention, guide=guide) for member in self.members]
+        return Output(
+            self.gain * torch.stack([each.logits for each in outputs]).mean(0) + self.bias,
+            torch.cat([each.representation for each in outputs], 1),
+            torch.stack([each.attention for each in outputs]).mean(0) if attention else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """A slide's or a patient's answer.
+
+    Attributes:
+        unfamiliarity: How unlike the training slides it is. Over 1 is too unlike.
+        rejected: UNSURE or UNFAMILIAR if the answer is undetermined, and else "". `reason` says it in words.
+    """
+
+    probabilities: Array
+    unfamiliarity: float
+    rejected: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class SlideModel:
+    """One target's model.
+
+    Attributes:
+        threshold: A call that is less probable is undetermined.
+        sampled: How many of a slide's tiles the familiarity check looks at.
+        placed: Whether it was trained with coordinates.
+        patients: Checksums of the ids of the patients that it has learned from.
+        rejects: If false, every slide gets a call.
+    """
+
+    target: str
+    classes: tuple[str, ...]
+    network: Ensemble
+    recipe: Recipe
+    provenance: Provenance
+    familiarity: Familiarity
+    threshold: float
+    sampled: int
+    placed: bool
+    patients: Array
+    rejects: bool = True
+
+    def judge(self, bag: Bag) -> Judgement:
+        """One slide's answer."""
+        features = torch.from_numpy(bag.features)
+        layout = self.network.layout(features, bag.coords_xy if self.placed else None)
+        return self.judge_batch(features[None], layout, [summarise(bag.features, self.sampled)])[0]
+
+    def judge_batch(self, features: Tensor, layout: Layout, summaries: Sequence[Summary]) -> list[Judgement]:
+        """The answers of a padded batch."""
+        device = self.network.mean.device
+        with torch.no_grad():
+            probabilities = self.network(features.to(device), layout.to(device)).logits.cpu().double().softmax(1)
+        return list(map(self._decide, probabilities.numpy(), self.familiarity.unfamiliarity(summaries).tolist()))
+
+    def judge_patient(self, slides: Iterable[Judgement]) -> Judgement:
+        """The mean of a patient's slides. Unfamiliar ones are left out, unless all are."""
+        slides = list(slides)
+        used = [slide for slide in slides if slide.rejected != UNFAMILIAR] or slides
+        return self._decide(np.mean([each.probabilities for each in used], 0), max(each.unfamiliarity for each in used))
+
+    def _decide(self, probabilities: Array, unfamiliarity: float) -> Judgement:
+        if not self.rejects and np.isfinite(probabilities).all():
+            return Judgement(probabilities, unfamiliarity)
+        if not (unfamiliarity <= 1 and np.isfinite(probabilities).all()):
+            reason = (
+                f"Unlike the training slides ({unfamiliarity:.2f} times the limit): other tissue, stain or scanner."
+            )
+            return Judgement(probabilities, unfamiliarity, UNFAMILIAR, reason)
+        if (best := probabilities.max()) < self.threshold:
+            likeliest = self.classes[probabilities.argmax()]
+            reason = f"Not sure enough: {likeliest} has probability {best:.3f}, and a call needs {self.threshold:.3f}."
+            return Judgement(probabilities, unfamiliarity, UNSURE, reason)
+        return Judgement(probabilities, unfamiliarity)

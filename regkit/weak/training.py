@@ -1,0 +1,124 @@
+"""One fold, from its training slides to a whole model. Nothing here looks at a test slide until the model is done."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from regkit.core.arrays import Array
+from regkit.core.progress import Progress, no_progress
+from regkit.models.torch_network import best_device
+from regkit.weak.aggregators import new_aggregator
+from regkit.weak.baseline import baseline_probabilities
+from regkit.weak.batches import passes, whole_bags
+from regkit.weak.calibration import confidence_threshold
+from regkit.weak.cohort_bags import standardisation
+from regkit.weak.familiarity import fit_familiarity
+from regkit.weak.fitting import Fitted, Task, fit
+from regkit.weak.model import Judgement, SlideModel
+from regkit.weak.network import Aggregator
+from regkit.weak.recipe import INNER_FOLDS, Recipe
+from regkit.weak.splits import Split, assign_folds, inner_splits
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A model, and how its training went."""
+
+    model: SlideModel
+    fitted: Fitted
+
+
+def patient_checksums(names: Iterable[str]) -> Array:
+    """A model keeps these in place of the ids, to know whom it must not be tested on."""
+    digests = (hashlib.sha256(name.casefold().encode(errors="replace")).digest()[:8] for name in names)
+    return np.frombuffer(b"".join(digests), "<i8").copy()
+
+
+def train_fold(
+    target: str,
+    task: Task,
+    split: Split,
+    recipe: Recipe,
+    *,
+    patient_ids: Sequence[str],
+    start: Task | SlideModel | None = None,
+    progress: Progress = no_progress,
+) -> Trained:
+    """Train, calibrate and set the rejection rules, all within the split's training and validation slides.
+
+    Args:
+        start: A model to fine-tune, or a task to learn first from the same slides.
+    """
+    bags, rng, recipe = task.bags, _generator(recipe, split), recipe.settled()
+    inner = inner_splits(split, task.patients, task.truth, recipe.members, rng)
+    used = np.unique(np.concatenate([part for pair in inner for part in pair]))
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(int(rng.integers(2**62)))
+        if isinstance(start, Task):
+            sources = [_pretrained(start, split, stopped, recipe, rng) for _, stopped in inner]
+        else:
+            sources = list(start.network.members) if start else []
+        members = [
+            _new_member(task, used, recipe, sources[place % len(sources)] if sources else None)
+            for place in range(recipe.members)
+        ]
+        fitted = fit(task, members, inner, recipe, rng, tuning=start is not None, progress=progress)
+
+    halves = assign_folds(task.patients[used], task.patients[used], [task.truth[used]], 2, rng) == 1
+    seen = np.union1d(used, np.flatnonzero(split.train & (start.truth >= 0))) if isinstance(start, Task) else used
+    earlier = start.patients if isinstance(start, SlideModel) else np.zeros(0, np.int64)
+    model = SlideModel(
+        target,
+        task.classes,
+        fitted.network,
+        recipe,
+        bags.provenance,
+        fit_familiarity(bags.summaries_of(used), halves),
+        confidence_threshold(softmax(fitted.validation_logits, axis=1), recipe.reject),
+        bags.sampled,
+        bags.placed,
+        np.union1d(patient_checksums(patient_ids[index] for index in seen), earlier),
+    )
+    return Trained(model, fitted)
+
+
+def judge_slides(model: SlideModel, task: Task, indices: Array) -> dict[int, Judgement]:
+    """The model's answers for some of the task's slides."""
+    found = {}
+    for part in passes(indices, task.bags.sizes):
+        answers = model.judge_batch(*whole_bags(task.bags, part, model.network), task.bags.summaries_of(part))
+        found |= dict(zip(part.tolist(), answers, strict=True))
+    return found
+
+
+def baseline_fold(task: Task, split: Split, recipe: Recipe, tested: Array) -> Array:
+    """The baseline's probabilities for the `tested` slides."""
+    inner = inner_splits(split, task.patients, task.truth, INNER_FOLDS, _generator(recipe, split))
+    return baseline_probabilities(task, inner, tested)
+
+
+def _generator(recipe: Recipe, split: Split) -> np.random.Generator:
+    return np.random.default_rng([recipe.seed, split.repeat, *split.name.encode()])
+
+
+def _new_member(task: Task, train: Array, recipe: Recipe, source: torch.nn.Module | None) -> Aggregator:
+    """From a `source` it takes all but the layers that speak of classes."""
+    network = new_aggregator(recipe, task.bags.provenance.width, len(task.classes))
+    if source is None:
+        network.mean, network.scale = map(torch.from_numpy, standardisation(task.bags.summaries_of(train)))
+    else:
+        by_class = ("head.", "tile_head.", *["score."] * (network.branch_kind == "class"))
+        kept = {name: value for name, value in source.state_dict().items() if not name.startswith(by_class)}
+        network.load_state_dict(kept, strict=False)
+    return network.to(best_device())
+
+
+def _pretrained(task: Task, split: Split, stopped: Array, recipe: Recipe, rng: np.random.Generator) -> torch.nn.Module:
+    """A network for the first task, which has also not seen the patients that its fine-tuning is stopped on."""
+    split = replace(split, train=split.train & ~np.isin(task.patients, task.patients[stopped]), validation=None)
+    inner = inner_splits(split, task.patients, task.truth, 1, rng)
+    return fit(task, [_new_member(task, inner[0][0], recipe, None)], inner, recipe, rng).network.members[0]

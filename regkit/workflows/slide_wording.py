@@ -1,0 +1,37 @@
+"""A slide model's figures in words, for reports and for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def number(figures: Mapping[str, Any], name: str) -> str:
+    """A figure with its interval, if it has one; a dash if there is none."""
+    if figures.get(name) is None:
+        return "–"
+    interval = figures.get(f"{name}_interval")
+    return f"{figures[name]:.3f}" + (" ({:.3f} to {:.3f})".format(*interval) if interval else "")
+
+
+def headline(metrics: Mapping[str, Any]) -> str:
+    """The main result of a cross-validation, beside its baseline."""
+    level = "patient" if metrics["patient"]["auc"] is not None else "slide"
+    ours, theirs = metrics[level], metrics["baseline"][level]
+    if ours["auc"] is None:
+        return f"{metrics['aggregator']}: accuracy {number(ours, 'accuracy')} on {ours['n']:,} slides of one class."
+    return (
+        f"{metrics['aggregator']}: AUC {number(ours, 'auc')} on {ours['n']:,} {level}s. "
+        f"The baseline, {metrics['baseline']['name']}: {theirs['auc']:.3f}."
+    )
+
+
+def rejection_line(figures: Mapping[str, Any]) -> str:
+    """What rejection does to the slides."""
+    kept = (
+        f", with accuracy {figures['accuracy_kept']:.3f} against {figures['accuracy_all']:.3f} on all"
+        if figures["coverage"]
+        else ""
+    )
+    return (
+        f"Rejection keeps {figures['coverage']:.0%} of slides{kept} "
+        f"({figures['unsure']} unsure, {figures['unfamiliar']} unfamiliar)."
+    )
