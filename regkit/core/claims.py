@@ -16,6 +16,8 @@ from pathlib import Path
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, check_folder, partial_prefix, read_result, unwritable
 
+_RESULT_FILES = ("summary.json", "model.json")
+
 _holders: dict[str, int] = {}
 
 
@@ -37,6 +39,9 @@ def claim_folder(
     with _locked(folder / ".regkit.lock", folder, names, 0):
         if command and (earlier := _command_of(folder / names[0])) not in (None, command):
             raise RegkitError(f"holds a result of `regkit {earlier}`", "Choose another output folder", folder)
+        if not (folder / names[0]).exists() and any((folder / name).exists() for name in _RESULT_FILES):
+            for path in (folder / name for name in names if (folder / name).exists()):
+                raise RegkitError("belongs to another result, and would be lost", "Choose another output folder", path)
         yield
 
 

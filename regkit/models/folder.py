@@ -85,6 +85,14 @@ def read_model(folder: StrPath) -> ModelFolder:
     return model
 
 
+def refuse_other_model(folder: StrPath, *architectures: str) -> None:
+    """Raise if training into `folder` would replace a model of another kind."""
+    if (path := Path(folder) / CARD_NAME).is_file():
+        found = read_result(path, "model", format_version=_FORMAT_VERSION).get("architecture")
+        if found not in architectures:
+            raise RegkitError(f"holds a {found} model, which would be lost", "Choose another output folder", folder)
+
+
 def write_model(folder: StrPath, card: ModelCard, weights: bytes) -> ModelFolder:
     """Write the weights, then the card that makes the folder a model."""
     model = ModelFolder(Path(folder), card)

@@ -201,5 +201,6 @@ def _classify(model: Path, stain: str, case: Case, folder: Path) -> list[Row]:
         result = classify(slide.path, model, folder / names[slide], mpp=slide.mpp)
         values = {"diagnosis": result.diagnosis.call, "lesion_mm2": result.lesion_mm2}
         values |= {f"n_{name}": count for name, count in result.tile_counts.items()}
+        values |= {"unreadable_tiles": result.unreadable_tiles}
         rows.append(_row(slide, result.determined, result.diagnosis.reason, folder / names[slide], folder, **values))
     return rows

@@ -86,9 +86,10 @@ def cluster(
             found = tile_features(
                 fixed, network, target_mpp=target, tissue=within, min_tissue=_FILLED, progress=progress
             )
-            grid, features = found.grid, found.features
+            grid, features, damaged = found.grid, found.features, len(found.unreadable)
         else:
-            grid, features = _classical(fixed, within, scope.found.white_rgb, side_um, progress)
+            grid, features, damaged = _classical(fixed, within, scope.found.white_rgb, side_um, progress)
+        notes += [f"Left out {damaged:,} damaged tiles of the H&E."] if damaged else []
         if len(grid) < (needed := max(MIN_TILES, 2 * (k or 0))):
             cause = f"fills {len(grid)} tiles of {side_um:g} µm, where clustering needs {needed}"
             raise RegkitError(cause, "Check its pixel size, or give a smaller --tile-um", fixed.path)
@@ -147,7 +148,8 @@ def _named_in(path: Path, notes: list[str]) -> Marker:
 
 def _classical(
     slide: Slide, within: Raster, white_rgb: Sequence[float], side_um: float, progress: Progress
-) -> tuple[TileGrid, Array]:
+) -> tuple[TileGrid, Array, int]:
+    """The tiles that could be read, their features, and how many could not."""
     side_px = int(np.clip(side_um / max(texture.MPP, slide.require_mpp()), *_TILE_PX_RANGE))
     grid = tile_grid(
         slide, mpp=side_um / side_px, tile_px=side_px, mask=within, min_coverage=_FILLED, mpp_tolerance=0.02
@@ -158,4 +160,4 @@ def _classical(
         return tile.index, texture.texture_features(tile.raster.pixels, tissue, white_rgb)
 
     described = dict(TileStream(slide, grid, progress=progress).map(describe))
-    return grid.select(list(described)), np.array(list(described.values()))
+    return grid.select(list(described)), np.array(list(described.values())), len(grid) - len(described)

@@ -13,7 +13,7 @@ from regkit.core.files import StrPath, write_result
 from regkit.core.progress import Progress, no_progress
 from regkit.core.staging import staged_folder
 from regkit.models.classifier import CHECKPOINT_NAME, TORCH_NAME
-from regkit.models.folder import CARD_NAME, ENCODER, UNKNOWN_MPP, ModelCard, read_model, write_model
+from regkit.models.folder import CARD_NAME, ENCODER, UNKNOWN_MPP, ModelCard, refuse_other_model, write_model
 from regkit.models.recipes import recipe_with
 from regkit.models.simsiam.recipe import Recipe
 from regkit.slides.formats import images_in
@@ -63,8 +63,7 @@ def train_encoder(
     )
     if not files:
         raise RegkitError("there is nothing to learn from", "Give slides or folders")
-    if (folder / CARD_NAME).exists() and (other := read_model(folder).card.architecture) != ENCODER:
-        raise RegkitError(f"holds a {other}, which would be lost", "Choose another output folder", folder)
+    refuse_other_model(folder, ENCODER)
     with optional_imports("training"):
         import safetensors.torch
         import torch

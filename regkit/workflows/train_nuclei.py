@@ -13,7 +13,7 @@ from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath, write_result
 from regkit.core.progress import Progress, no_progress
 from regkit.core.staging import staged_folder
-from regkit.models.folder import CARD_NAME, ModelFolder
+from regkit.models.folder import CARD_NAME, ModelFolder, refuse_other_model
 from regkit.models.recipes import read_recipe
 from regkit.nuclei.detector import CLASSES, OTHER, Detector, load_detector
 from regkit.nuclei.drawn import DrawnField
@@ -22,6 +22,7 @@ from regkit.nuclei.training_data import hold_out, read_fields
 
 METRICS_NAME = "metrics.json"
 
+_KINDS = ("unet", "maskrcnn")
 _FILES = (CARD_NAME, METRICS_NAME, "weights.onnx", "weights.safetensors")
 
 
@@ -56,6 +57,7 @@ def train_nuclei(
     """
     if data is None and (recipe is None or validation or classes or mpp):
         raise RegkitError("no marked nuclei are given", "Give COCO JSON or QuPath GeoJSON, or a --recipe alone")
+    refuse_other_model(output_dir, *_KINDS)
     with claim_folder(output_dir, _FILES, [data, validation]), staged_folder(output_dir, _FILES) as staged:
         with optional_imports("training"):
             from regkit.nuclei import maskrcnn_training, unet_training
@@ -104,6 +106,7 @@ def finetune_nuclei(
     """Adapt the shipped detector, or one at `start` that came from it, to points or outlines. See `train_nuclei`."""
     before = load_detector(start)
     inputs = [data, validation, before.model.path / CARD_NAME]
+    refuse_other_model(output_dir, *_KINDS)
     with claim_folder(output_dir, _FILES, inputs), staged_folder(output_dir, _FILES) as staged:
         fields, held_out, measured_on = _split(data, validation, mpp, before.model.card.mpp, classes, 0)
         with optional_imports("training"):

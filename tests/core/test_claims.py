@@ -77,3 +77,11 @@ def test_the_result_of_another_command_is_kept(tmp_path):
     assert elsewhere(claim_folder(tmp_path, NAMES, [], command="classify"))
     with pytest.raises(RegkitError, match="holds a result of `regkit classify`"):
         elsewhere(claim_folder(tmp_path, NAMES, [], command="quantify"))
+
+
+def test_a_summary_may_lie_beside_a_model_but_not_take_its_report(tmp_path):
+    for name in ("model.json", "report.html"):
+        (tmp_path / name).touch()
+    assert elsewhere(claim_folder(tmp_path, NAMES, []))
+    with pytest.raises(RegkitError, match=r"report\.html: belongs to another result"):
+        elsewhere(claim_folder(tmp_path, [*NAMES, "report.html"], []))

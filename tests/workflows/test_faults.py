@@ -110,3 +110,9 @@ def test_a_copied_project_finds_its_own_slide_once_the_first_is_replaced(field, 
     shutil.copytree(tmp_path / "first", tmp_path / "copy")
     slide.path.write_bytes(b"another")
     assert SlideRecord.from_json(stored, tmp_path / "copy").path.parent.name == "copy"
+
+
+def test_training_does_not_replace_a_model_of_another_kind(field, tmp_path):
+    (tmp_path / "model.json").write_text('{"format_version": 1, "architecture": "tile-classifier"}')
+    with pytest.raises(RegkitError, match="holds a tile-classifier model"):
+        regkit.train_nuclei(field, tmp_path)
