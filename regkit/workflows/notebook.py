@@ -55,7 +55,7 @@ def clustering_card(result: Clustering) -> str:
     """The clusters above their map, beside the tissue that was clustered."""
     names = [f"Cluster {number}" for number in range(1, result.clusters.k + 1)]
     title = f"{len(names)} clusters of {len(result.grid):,} tiles, by {result.features}"
-    silhouette = result.tissue.with_pixels(np.where(result.tissue.pixels[..., None], *np.uint8([[170] * 3, [255] * 3])))
+    silhouette = result.tissue.with_pixels(np.where(result.tissue.pixels[..., None], 170, [255] * 3).astype(np.uint8))
     picture = draw_class_map(
         silhouette,
         result.tissue,

@@ -20,7 +20,7 @@ from regkit.slides.annotations.model import Annotations
 
 TILE_PX = 512  # as in geometry.js
 
-_BACKDROP = (228, 231, 235)  # --backdrop in page.css
+_BACKDROP = (228, 231, 235)  # --backdrop in base.css
 _NODE_PX = 4
 _STRIPES = np.where(np.add.outer(np.arange(TILE_PX), np.arange(TILE_PX)) % 16 < 3, 220, 45).astype(np.uint8)
 _MOST_VERTICES = 200_000

@@ -21,7 +21,7 @@ from regkit.slides.annotations.files import read_annotations
 from regkit.slides.annotations.model import name_of
 from regkit.slides.record import SlideRecord
 from regkit.workflows.quantify_files import read_nuclei
-from regkit.workflows.viewing.tile_tables import TileTable
+from regkit.workflows.viewing.tile_tables import LABELS, TileTable, shortened
 
 Summary = Mapping[str, Any]
 Parts = Iterator[Fact | LayerSource]
@@ -138,6 +138,8 @@ def _source(key: str, name: str, kind: Any, load: Callable[[], Layer], path: Pat
 
 def _tissue(path: Path, grid: Summary) -> Raster:
     mask = cv2.imdecode(np.fromfile(require_file(path), np.uint8), cv2.IMREAD_GRAYSCALE)
+    if mask is None:
+        raise ValueError("tissue.png is damaged")
     return Raster(mask > 0, tuple(grid["origin_xy"]), float(grid["downsample"]))
 
 
@@ -146,9 +148,10 @@ def _outlines(path: Path, slide: SlideRecord, colour: tuple[int, int, int]) -> O
     drawn, facts = drawn.select(shapely.area(drawn.geometries) > 0), []
     for geometry, properties in zip(drawn.geometries, drawn.properties, strict=True):
         own = [("Name", name) for name in [name_of(properties)] if len(drawn) > 1]
-        own += [("Area", f"{geometry.area * (slide.mpp / 1000) ** 2:.3g} mm²")] if slide.mpp else []
+        area = f"{geometry.area * (slide.mpp / 1000) ** 2:.3g} mm²" if slide.mpp else f"{geometry.area:,.0f} pixels"
+        own.append(("Area", area))
         for label, value in dict(properties.get("measurements", {})).items():
-            if label.endswith(("n_nuclei", "percent_positive", "h_score", "dab_area_fraction")):
-                own.append((label, f"{float(value):.6g}"))
+            if (column := label.rpartition(": ")[2]) in LABELS:
+                own.append((LABELS[column], shortened(str(value))))
         facts.append(own)
     return Outlines(drawn.geometries, facts, class_legend([""], [colour]))

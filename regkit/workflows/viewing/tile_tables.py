@@ -18,7 +18,7 @@ from regkit.report.viewer.tile_maps import tile_map
 from regkit.workflows.quantify_pictures import tile_values
 from regkit.workflows.viewing.search import as_written
 
-_LABELS = {
+LABELS = {
     "tissue_mm2": "Tissue, mm²",
     "n_nuclei": "Nuclei",
     "n_positive": "Positive",
@@ -28,6 +28,7 @@ _LABELS = {
     "dab_area_fraction": "Stained share",
     "dab_density": "DAB, optical density",
 }
+"""What the page calls the columns of tables and the figures of regions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,11 @@ class TileTable:
 
     def _facts(self, row: int) -> list[Fact]:
         cells = {name: as_written(self._table.rows[row][index]) for name, index in self._table.columns.items()}
-        place = ("x, y", ", ".join(_short(cells.pop(axis)) for axis in "xy"))
-        return [*((_LABELS.get(name, name), _short(cell)) for name, cell in cells.items()), place]
+        place = ("x, y", ", ".join(shortened(cells.pop(axis)) for axis in "xy"))
+        return [*((LABELS.get(name, name), shortened(cell)) for name, cell in cells.items()), place]
 
 
-def _short(cell: str) -> str:
+def shortened(cell: str) -> str:
+    """A number to about four digits; other text as it is."""
     value = parse_number(cell, ".")
     return cell or "–" if np.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"

@@ -87,6 +87,9 @@ def test_a_batch_redoes_only_the_case_that_was_decided(pair, serve, landmarks, t
         assert told[-1].startswith(f"Cases: {to_run} to run")
         assert "A person" not in a["reason"] and "realigned it from 4 landmarks" in b["reason"]
     assert json.loads(path.read_bytes()) == mended and not client.cases()["b"]["stale"]
+    shutil.copytree(pair.paths[0].parent, tmp_path / "archive")
+    sheet.write_text(sheet.read_text().replace(str(pair.paths[0].parent), "archive"))
+    assert "realigned it" in regkit.batch_align(sheet, out, runner=runner)[1]["reason"]
     client.decide("undo", "b")
     assert client.cases()["b"]["stale"]
     assert "A person" not in regkit.batch_align(sheet, out, runner=runner)[1]["reason"]

@@ -14,7 +14,8 @@ let timer;
 /** Browsers limit how often the address may change, so a drag writes it only at its end. */
 export function writeAddress({ caseId, pairId = "", mode, view }) {
   const where = view && { x: view.center.lng.toFixed(1), y: view.center.lat.toFixed(1), zoom: view.zoom.toFixed(3) };
-  const write = () => history.replaceState(null, "", `#${new URLSearchParams({ case: caseId, pair: pairId, mode, ...where })}`);
+  const write = () =>
+    history.replaceState(null, "", `#${new URLSearchParams({ case: caseId, pair: pairId, mode, ...where })}`);
   if (timer === undefined) write();
   clearTimeout(timer);
   timer = setTimeout(() => {

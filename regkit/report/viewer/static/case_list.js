@@ -14,7 +14,10 @@ export class CaseList {
       this.#draw(each);
     }
     fill(byId("folder"), title);
-    fill(byId("cases"), [...this.#entries.values()].map(({ node }) => element("li", {}, node)));
+    fill(
+      byId("cases"),
+      [...this.#entries.values()].map(({ node }) => element("li", {}, node)),
+    );
     byId("cohort").hidden = cases.length < 2;
     byId("filter").oninput = ({ target }) => {
       for (const { node } of this.#entries.values()) {
@@ -44,7 +47,9 @@ export class CaseList {
   #draw(found) {
     const entry = Object.assign(this.#entries.get(found.id), { doubt: found.doubt });
     const doubt = found.doubt > 0 && badge(...(DOUBTS[found.doubt] ?? [found.status, found.status]));
-    const stains = found.pairs.filter((pair) => pair.verdict).map((pair) => element("span", {}, dot(pair.verdict), pair.name));
+    const stains = found.pairs
+      .filter((pair) => pair.verdict)
+      .map((pair) => element("span", {}, dot(pair.verdict), pair.name));
     fill(
       entry.node,
       spread(element("b", {}, found.name), doubt),

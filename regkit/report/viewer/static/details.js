@@ -11,9 +11,16 @@ export function showCase(found, pairId, open) {
     spread(element("h2", {}, found.name), found.status && found.status !== "done" && badge(found.status, found.status)),
     found.call && element("p", { className: "call" }, found.call),
     found.stale && element("p", { className: "callout stale" }, STALE),
-    notes.length && element("details", { open: found.status !== "done" }, element("summary", { className: "quiet" }, "Reasons"), notes),
+    notes.length &&
+      element(
+        "details",
+        { open: found.status !== "done" },
+        element("summary", { className: "quiet" }, "Reasons"),
+        notes,
+      ),
   );
-  const tab = (pair) => button([dot(pair.verdict), pair.name], () => open(pair.id), { ariaPressed: pair.id === pairId });
+  const tab = (pair) =>
+    button([dot(pair.verdict), pair.name], () => open(pair.id), { ariaPressed: pair.id === pairId });
   fill(byId("tabs"), found.pairs.map(tab));
 }
 
@@ -38,7 +45,10 @@ export function showAlignment(scene, act) {
     button(text, () => act(action), { title, disabled: !can[action], className: action === urged ? "main" : "" });
   return fill(
     byId("alignment"),
-    spread(element("h3", {}, "Alignment"), badge(verdict, decision === "realigned" ? `${verdict}, realigned` : decision || verdict)),
+    spread(
+      element("h3", {}, "Alignment"),
+      badge(verdict, decision === "realigned" ? `${verdict}, realigned` : decision || verdict),
+    ),
     error && element("p", {}, `Estimated error ${error.toFixed(error < 10 ? 1 : 0)} µm`),
     quiet(alignment.reasons.join(" ")),
     element(

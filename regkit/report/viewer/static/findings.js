@@ -11,7 +11,10 @@ export async function showFindings(scene, pane, where, layers) {
   const { findings } = await get(`${scene.url}/findings/${frame}?${query(where)}${chosen}`);
   if (!findings.length || pane.isZooming || pane.slide !== scene.slides[frame]) return;
 
-  const cells = ([label, value]) => [element("span", { className: "quiet" }, label), element("span", { className: "value" }, value)];
+  const cells = ([label, value]) => [
+    element("span", { className: "quiet" }, label),
+    element("span", { className: "value" }, value),
+  ];
   const rows = findings.map(({ name, facts }) => [element("h3", {}, name), facts.map(cells)]);
   const style = { color: "#111", weight: 2, fill: false, interactive: false };
   const outlines = L.layerGroup(findings.map(({ outline }) => L.polygon(outline.map(place), style))).addTo(pane.map);

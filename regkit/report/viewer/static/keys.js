@@ -6,7 +6,10 @@ import { byId, element, fill } from "./dom.js";
 export function bindKeys(bindings) {
   const dialog = byId("keys");
   const actions = Object.assign({ "?": () => dialog.showModal() }, ...bindings.map((binding) => binding[2]));
-  fill(dialog.querySelector("dl"), bindings.map(([keys, meaning]) => [element("dt", {}, keys), element("dd", {}, meaning)]));
+  fill(
+    dialog.querySelector("dl"),
+    bindings.map(([keys, meaning]) => [element("dt", {}, keys), element("dd", {}, meaning)]),
+  );
   byId("show-keys").onclick = actions["?"];
 
   document.addEventListener("keydown", (event) => {

@@ -45,22 +45,41 @@ export class Landmarks {
   #draw() {
     this.#markers.splice(0).forEach((marker) => marker.remove());
     if (!this.isPicking) return fill(byId("landmarks"));
-    this.#pairs.forEach((pair, index) => SIDES.filter((side) => pair[side]).forEach((side) => this.#mark(pair, side, index)));
+    this.#pairs.forEach((pair, index) =>
+      SIDES.filter((side) => pair[side]).forEach((side) => this.#mark(pair, side, index)),
+    );
     const lacking = this.#pairs.length && SIDES.find((side) => !this.#pairs.at(-1)[side]);
-    const next = lacking ? `Now click the same spot on ${this.panes[lacking].slide.name}.` : "Click a spot that you can find on both slides.";
-    const line = (_, index) => element("li", { className: "spread" }, `Pair ${index + 1}`, button("Remove", () => this.remove(index), { className: "plain" }));
+    const next = lacking
+      ? `Now click the same spot on ${this.panes[lacking].slide.name}.`
+      : "Click a spot that you can find on both slides.";
+    const line = (_, index) =>
+      element(
+        "li",
+        { className: "spread" },
+        `Pair ${index + 1}`,
+        button("Remove", () => this.remove(index), { className: "plain" }),
+      );
     return fill(
       byId("landmarks"),
       spread(element("h3", {}, "Landmarks")),
       element("p", {}, next),
       quiet("Three or more pairs, far apart and not in a line. They need not be exact, and can be dragged."),
       this.#pairs.length && element("ol", {}, this.#pairs.map(line)),
-      element("div", { className: "buttons" }, button("Realign", this.realign, { className: "main", disabled: !this.rows }), button("Cancel", this.cancel)),
+      element(
+        "div",
+        { className: "buttons" },
+        button("Realign", this.realign, { className: "main", disabled: !this.rows }),
+        button("Cancel", this.cancel),
+      ),
     );
   }
 
   #mark(pair, side, index) {
-    const look = { html: element("span", {}, `${index + 1}`), className: `landmark ${isWhole(pair) ? "" : "alone"}`, iconSize: [22, 22] };
+    const look = {
+      html: element("span", {}, `${index + 1}`),
+      className: `landmark ${isWhole(pair) ? "" : "alone"}`,
+      iconSize: [22, 22],
+    };
     const marker = L.marker(pair[side], { icon: L.divIcon(look), draggable: true, keyboard: false });
     this.#markers.push(marker.on("dragend", () => (pair[side] = marker.getLatLng())).addTo(this.panes[side].map));
   }

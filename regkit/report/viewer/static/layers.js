@@ -15,7 +15,8 @@ export class Layers {
   constructor(stage) {
     this.stage = stage;
     this.#opacity.oninput = () => byId("stage").style.setProperty("--map-opacity", `${this.#opacity.value}%`);
-    for (const { map } of Object.values(stage.panes)) map.on("zoomend", () => this.#rows.forEach((row) => this.#hint(row)));
+    for (const { map } of Object.values(stage.panes))
+      map.on("zoomend", () => this.#rows.forEach((row) => this.#hint(row)));
   }
 
   /** The server's numbers of the layers that are drawn. */
@@ -32,8 +33,16 @@ export class Layers {
     this.clear();
     const layers = [...scene.layers].sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
     this.#rows = layers.map((layer, place) => this.#row(scene, layer, place));
-    const slider = layers.some(({ kind }) => kind === "map") && spread(element("span", { className: "quiet" }, "Opacity"), this.#opacity);
-    if (layers.length) fill(byId("layers"), element("h3", {}, "Layers"), this.#rows.map((row) => row.node), slider);
+    const slider =
+      layers.some(({ kind }) => kind === "map") &&
+      spread(element("span", { className: "quiet" }, "Opacity"), this.#opacity);
+    if (layers.length)
+      fill(
+        byId("layers"),
+        element("h3", {}, "Layers"),
+        this.#rows.map((row) => row.node),
+        slider,
+      );
     for (const row of this.#rows) if (this.#choices.get(row.layer.key) ?? row.layer.shown) this.#set(row, true);
   }
 
@@ -94,7 +103,8 @@ export class Layers {
 
   #hint({ layer, overlays, details, hint }) {
     const pane = this.stage.panes[layer.side];
-    const isTooFar = layer.kind === "nuclei" && overlays.length && Math.round(pane.map.getZoom()) < nucleusZoom(pane, details);
+    const isTooFar =
+      layer.kind === "nuclei" && overlays.length && Math.round(pane.map.getZoom()) < nucleusZoom(pane, details);
     fill(hint, isTooFar && "Zoom in to see them.");
   }
 }

@@ -9,7 +9,11 @@ export function legendOf({ ramp, low, high, classes }) {
     return [bar, spread(element("span", {}, low), element("span", {}, high))];
   }
   const named = classes.filter(({ name }) => name);
-  return element("div", { className: "classes" }, named.map(({ name, colour }) => element("span", {}, swatch(colour), name)));
+  return element(
+    "div",
+    { className: "classes" },
+    named.map(({ name, colour }) => element("span", {}, swatch(colour), name)),
+  );
 }
 
 export function swatch(colour) {

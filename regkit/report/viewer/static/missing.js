@@ -4,13 +4,23 @@ import { post } from "./api.js";
 import { byId, element, fill, quiet, spread } from "./dom.js";
 
 export function showMissing(scene, reopen) {
-  if (!scene) return fill(byId("missing"), element("p", {}, "This case has no slide to show. The panel beside it says why."));
+  if (!scene)
+    return fill(byId("missing"), element("p", {}, "This case has no slide to show. The panel beside it says why."));
   const lost = Object.entries(scene.slides).filter(([, slide]) => slide.missing);
-  return fill(byId("missing"), lost.map(([side, slide]) => form(`${scene.url}/slides/${side}`, slide, reopen)));
+  return fill(
+    byId("missing"),
+    lost.map(([side, slide]) => form(`${scene.url}/slides/${side}`, slide, reopen)),
+  );
 }
 
 function form(url, slide, reopen) {
-  const field = element("input", { type: "text", required: true, spellcheck: false, placeholder: "The slide's new path, or its folder", "aria-label": `New place of ${slide.name}` });
+  const field = element("input", {
+    type: "text",
+    required: true,
+    spellcheck: false,
+    placeholder: "The slide's new path, or its folder",
+    "aria-label": `New place of ${slide.name}`,
+  });
   const refusal = element("p", { className: "error", role: "alert" });
   const onsubmit = (event) => {
     event.preventDefault();

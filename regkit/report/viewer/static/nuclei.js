@@ -18,7 +18,10 @@ export const NucleusLayer = L.GridLayer.extend({
     call(`${this.url}/${z + FINER}/${x}/${y}`, { signal: canvas.request.signal })
       .then((response) => response.arrayBuffer())
       .then((buffer) => draw(canvas.getContext("2d"), new Float32Array(buffer), this.colours))
-      .then(() => done(null, canvas), (error) => done(error, canvas));
+      .then(
+        () => done(null, canvas),
+        (error) => done(error, canvas),
+      );
     return canvas;
   },
 });

@@ -16,7 +16,13 @@ export class Pane {
 
   constructor(container) {
     const controls = { zoomControl: false, attributionControl: false, keyboard: false, boxZoom: false };
-    const zooming = { zoomSnap: 0, minZoom: MIN_ZOOM, maxZoom: MAX_ZOOM, scrollWheelZoom: false, doubleClickZoom: false };
+    const zooming = {
+      zoomSnap: 0,
+      minZoom: MIN_ZOOM,
+      maxZoom: MAX_ZOOM,
+      scrollWheelZoom: false,
+      doubleClickZoom: false,
+    };
     this.map = L.map(container, { crs: SLIDE_PLANE, trackResize: false, ...controls, ...zooming });
     this.map.setView([0, 0], 0).addLayer(this.#images);
     this.map.createPane("maps").style.zIndex = 300;

@@ -17,7 +17,10 @@ const DONE = { accept: "accepted", reject: "rejected", realign: "realigned", und
 export class Session {
   stage = new Stage();
   layers = new Layers(this.stage);
-  landmarks = new Landmarks(this.stage.panes, { realign: () => this.act("realign"), cancel: () => this.arrange(this.mode) });
+  landmarks = new Landmarks(this.stage.panes, {
+    realign: () => this.act("realign"),
+    cancel: () => this.arrange(this.mode),
+  });
   case = null;
   pair = null;
   scene = null;
@@ -118,6 +121,7 @@ export class Session {
 
   #remember() {
     const { fixed } = this.stage.panes;
-    if (this.case) writeAddress({ caseId: this.case.id, pairId: this.pair?.id, mode: this.mode, view: fixed.side && fixed.view });
+    if (this.case)
+      writeAddress({ caseId: this.case.id, pairId: this.pair?.id, mode: this.mode, view: fixed.side && fixed.view });
   }
 }

@@ -46,7 +46,10 @@ export class Stage {
     this.link.catchUp();
 
     fill(byId("left-name"), scene?.slides.fixed.name);
-    fill(byId("right-name"), scene?.slides.moving && `${scene.slides.moving.name}, ${frame === "fixed" ? "aligned" : "as scanned"}`);
+    fill(
+      byId("right-name"),
+      scene?.slides.moving && `${scene.slides.moving.name}, ${frame === "fixed" ? "aligned" : "as scanned"}`,
+    );
     byId("modes").hidden = mode === "single";
     for (const choice of byId("modes").children) {
       choice.ariaPressed = choice.dataset.mode === mode;
