@@ -33,11 +33,16 @@ if TYPE_CHECKING:
     from regkit.workflows.classify import classify as classify
     from regkit.workflows.cluster import cluster as cluster
     from regkit.workflows.correlate import correlate as correlate
+    from regkit.workflows.crosscheck import crosscheck as crosscheck
+    from regkit.workflows.discover import discover as discover
     from regkit.workflows.embed import embed as embed
+    from regkit.workflows.explain import explain as explain
+    from regkit.workflows.patterns import patterns as patterns
     from regkit.workflows.predict import predict as predict
     from regkit.workflows.quantify import quantify as quantify
     from regkit.workflows.quantify import rescore as rescore
     from regkit.workflows.subclassify import subclassify as subclassify
+    from regkit.workflows.survey import survey as survey
     from regkit.workflows.train_encoder import train_encoder as train_encoder
     from regkit.workflows.train_nuclei import finetune_nuclei as finetune_nuclei
     from regkit.workflows.train_nuclei import train_nuclei as train_nuclei
@@ -73,6 +78,11 @@ _HOMES = {
     "train_slides": "workflows.train_slides",
     "predict": "workflows.predict",
     "train_tiles": "workflows.train_tiles",
+    "crosscheck": "workflows.crosscheck",
+    "discover": "workflows.discover",
+    "explain": "workflows.explain",
+    "patterns": "workflows.patterns",
+    "survey": "workflows.survey",
     "load_classifier": "models.classifier",
     "embed": "workflows.embed",
     "batch_embed": "workflows.batch_embed",

@@ -15,6 +15,7 @@ from regkit.cli import (
     classify,
     demo,
     embed,
+    explain,
     info,
     predict,
     quantify,
@@ -51,6 +52,8 @@ app.command()(quantify.markers)
 app.command()(classify.classify)
 app.command()(embed.embed)
 app.command()(predict.predict)
+for looking in (explain.explain, explain.survey, explain.discover, explain.patterns, explain.crosscheck):
+    app.command()(looking)
 app.command()(calibrate.calibrate)
 app.command()(batch.subclassify)
 app.command(cls=studies.WithMarkers)(studies.correlate)

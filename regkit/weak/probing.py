@@ -1,0 +1,94 @@
+"""Asking a slide model about one bag: what it makes of it, where it looks, and which tiles move one of its outputs."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from regkit.core.arrays import Array
+from regkit.core.progress import Progress, no_progress
+from regkit.weak.attribution import Attribution, integrated_gradients, on_main_components
+from regkit.weak.bag import Bag
+from regkit.weak.model import SlideModel
+from regkit.weak.network import Output
+
+_WITHOUT_ATTENTION = ("mean", "max")
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """One output of a model: a class's log-odds, or the representation's length along `axis`, counted from `origin`."""
+
+    name: str
+    class_index: int | None = None
+    axis: Array | None = None
+    origin: Array | float = 0.0
+
+    def of(self, output: Output) -> torch.Tensor:
+        """For the first bag. Log-odds keep their slope where a probability has saturated."""
+        if self.class_index is None:
+            vector = output.representation[0].double()
+            return (vector - vector.new_tensor(self.origin)) @ vector.new_tensor(self.axis)
+        logits = output.logits[0].double()
+        return logits[self.class_index] - logits[torch.arange(len(logits)) != self.class_index].logsumexp(0)
+
+
+class Probe:
+    """A model and a bag. The patch graph and the positions are the real bag's, whatever is done to its features.
+
+    Attributes:
+        branches: Each head's or class's attention weights by name; one nameless entry if there is only one, and none
+            for a model without attention.
+    """
+
+    def __init__(self, model: SlideModel, bag: Bag) -> None:
+        self._model, self._network = model, model.network
+        self._features = torch.from_numpy(bag.features)
+        self._layout = self._network.layout(self._features, bag.coords_xy if model.placed else None)
+        with torch.no_grad():
+            output = self._network(self._features[None], self._layout, attention=True)
+        self.probabilities: Array = output.logits[0].double().softmax(0).numpy()
+        self.representation: Array = output.representation[0].numpy()
+        self.branches: dict[str, Array] = {}
+        if model.recipe.aggregator not in _WITHOUT_ATTENTION:
+            weights = output.attention[0].numpy().astype(np.float64)
+            heads = [f"head {number}" for number in range(1, len(weights) + 1)] if len(weights) > 1 else [""]
+            names = model.classes if self._network.branch_kind == "class" else heads
+            self.branches = dict(zip(names, weights, strict=True))
+
+    def about_class(self, index: int | None = None) -> Question:
+        """By default, about the most probable one."""
+        index = int(self.probabilities.argmax()) if index is None else index
+        return Question(f"{self._model.target} = {self._model.classes[index]}", index)
+
+    def attention(self, class_index: int | None = None) -> Array | None:
+        """The heads' mean, or the branch of this class or of the most probable one."""
+        if self._network.branch_kind == "class":
+            return list(self.branches.values())[self.probabilities.argmax() if class_index is None else class_index]
+        return np.mean(list(self.branches.values()), axis=0) if self.branches else None
+
+    def attribute(
+        self, question: Question, *, input_pca: int = 0, straight: bool = False, progress: Progress = no_progress
+    ) -> Attribution:
+        """Integrated Gradients from a bag in which every tile is the training set's mean tile.
+
+        For a model with attention, that moves first, unless the path is to be `straight`.
+        """
+        features, baseline = self._features, self._network.mean
+        if input_pca:
+            features = on_main_components(features, baseline, input_pca)
+
+        def output(tiles: torch.Tensor, guide: torch.Tensor | None) -> torch.Tensor:
+            return question.of(self._network(tiles[None], self._layout, guide=None if guide is None else guide[None]))
+
+        attention_first = bool(self.branches) and not straight
+        return integrated_gradients(output, features, baseline, attention_first=attention_first, progress=progress)
+
+
+def checksum(model: SlideModel) -> str:
+    """Of the weights, so that a stored principal component is never applied to another model's representation."""
+    total = 0
+    for weights in model.network.state_dict().values():
+        total = zlib.crc32(weights.numpy().tobytes(), total)
+    return f"{total:08x}"
