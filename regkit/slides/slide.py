@@ -1,6 +1,7 @@
 """One scan, read as RGB at any resolution."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
@@ -12,14 +13,16 @@ from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, require_file
 from regkit.core.notebook import card
+from regkit.core.parallel import run_ahead
 from regkit.core.raster import Raster
 from regkit.slides.formats import open_source
-from regkit.slides.source import Box, check_extent
+from regkit.slides.source import Box, Level, check_extent
 
 PLAUSIBLE_MPP = (0.04, 100.0)
 """A pixel size outside this range is a placeholder or a wrong unit."""
 
 _BAND_PIXELS = 8_000_000  # stored pixels held at a time while shrinking
+_FLAT_PIXELS = 40_000_000  # a smallest level above this is too slow to decode again for each overview
 _TOLERANCE = 1.03  # a level this much coarser than asked for still serves
 _WHITE = (255, 255, 255)
 
@@ -49,7 +52,9 @@ class Slide:
             source.close()
             raise
         self.format, self.levels, self.stated_mpp = source.format, tuple(source.levels), source.stated_mpp
-        self._choices = (*source.levels, *source.shortcuts)
+        self._choices = (*source.levels, *source.shortcuts, *_missing_top(source.levels))
+        self._top: Array | None = None
+        self._top_lock = threading.Lock()
         self.size: tuple[int, int] = source.levels[0].size
         self.bounds: Box = source.bounds
         self.mpp = mpp or (self.stated_mpp if self.stated_mpp and _plausible(self.stated_mpp) else None)
@@ -112,6 +117,7 @@ class Slide:
     def close(self) -> None:
         """Release the file."""
         self._source.close()
+        self._top = None
 
     def __enter__(self) -> Self:
         return self
@@ -147,22 +153,50 @@ class Slide:
         (x0, y0), (x1, y1) = np.maximum(first_xy, 0).tolist(), np.minimum(first_xy + count_xy, -(-stored // block))
         x1, y1 = int(x1), int(y1)
         if block == 1 and (x1 - x0, y1 - y0) == tuple(count_xy) and count_xy.prod() <= _BAND_PIXELS:
-            return self._source.read(level, x0, y0, x1 - x0, y1 - y0)
+            return self._read(level, x0, y0, x1 - x0, y1 - y0)
         result = np.full((count_xy[1], count_xy[0], 3), 255, np.uint8)
         if x1 <= x0 or y1 <= y0:
             return result
         rows = max(1, max(_BAND_PIXELS // ((x1 - x0) * block), 512) // block)
-        for top in range(y0, y1, rows):
+
+        def fill(top: int) -> None:
             shape = np.array([x1 - x0, min(rows, y1 - top)])
             corner = np.array([x0, top]) * block
             width, height = np.minimum(shape * block, stored - corner).tolist()
-            band = self._source.read(level, int(corner[0]), int(corner[1]), width, height)
+            band = self._read(level, int(corner[0]), int(corner[1]), width, height)
             if block > 1:
                 if width % block or height % block:
                     band = cv2.copyMakeBorder(band, 0, -height % block, 0, -width % block, cv2.BORDER_REPLICATE)
                 band = cv2.resize(band, shape.tolist(), interpolation=cv2.INTER_AREA)
             result[top - first_xy[1] :, x0 - first_xy[0] :][: shape[1], : shape[0]] = band
+
+        if y1 - y0 <= rows:
+            fill(y0)
+        else:
+            with run_ahead(fill, range(y0, y1, rows)) as bands:
+                for done in bands:
+                    done.result()
         return result
+
+    def _read(self, level: int, x: int, y: int, width: int, height: int) -> Array:
+        """A window inside one of the choices. The level that a flat slide lacks is made once, and kept."""
+        if level < len(self.levels) + len(self._source.shortcuts):
+            return self._source.read(level, x, y, width, height)
+        with self._top_lock:
+            if self._top is None:
+                *steps, step = (each.downsample_xy[0] for each in self._choices)
+                coarsest, size = int(np.argmax(steps)), np.array(self._choices[level].size)
+                self._top = self._read_blocks(coarsest, round(step / steps[coarsest]), np.zeros(2, int), size)
+            return self._top[y : y + height, x : x + width].copy()
+
+
+def _missing_top(levels: list[Level]) -> list[Level]:
+    """For a slide without a full pyramid, a level of one band's size, by a whole power of two from its smallest."""
+    (width, height), (across, down) = levels[-1].size, levels[-1].downsample_xy
+    if width * height <= _FLAT_PIXELS:
+        return []
+    step = max(8, 2 ** math.ceil(math.log2(width * height / _BAND_PIXELS) / 2))
+    return [Level((-(-width // step), -(-height // step)), (across * step, down * step))]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections import OrderedDict
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from regkit.slides.tiff_metadata import is_fluorescence, stated_mpp
 TIFF_ERRORS = (ValueError, RuntimeError, LookupError, TypeError, ArithmeticError, SyntaxError, OSError, struct.error)
 
 _CACHE_BYTES = 64 << 20
+_HUGE_PIXELS = 8_000_000
 _JPEG_CODECS, _END = (7, 33003, 33004, 33005, 34712), b"\xff\xd9"  # JPEG and JPEG 2000 close with the same marker
 _PLAIN_CODECS = (1, 5, 8, 32773, 32946, 50000)  # none, LZW, Deflate, PackBits and Zstandard know nothing of colour
 
@@ -29,7 +31,7 @@ class TiffSource:
 
     def __init__(self, path: Path, tiff: tifffile.TiffFile) -> None:
         self._path, self._tiff = path, tiff
-        self._lock = threading.Lock()
+        self._lock, self._huge_lock = threading.Lock(), threading.Lock()
         self._cache = _TileCache()
         self._check_directory()
         series = max(tiff.series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
@@ -127,6 +129,8 @@ class TiffSource:
             (key.tilewidth, key.tilelength) if key.is_tiled else (key.imagewidth, key.rowsperstrip)
         )
         check_decodable(self._path, tile_width * tile_height)
+        # Threads would each decode their own copy of a strip that holds much of the image.
+        in_turn = self._huge_lock if tile_width * tile_height > _HUGE_PIXELS else nullcontext()
         across, down = -(-key.imagewidth // tile_width), -(-key.imagelength // tile_height)
         tile_width, tile_height = tile_width // shrink, tile_height // shrink
         window = np.empty((height, width, key.shaped[-1]), key.dtype)
@@ -136,7 +140,8 @@ class TiffSource:
             top, bottom = max(y, row * tile_height), min(y + height, (row + 1) * tile_height)
             for column in range(x // tile_width, (x + width - 1) // tile_width + 1):
                 left, right = max(x, column * tile_width), min(x + width, (column + 1) * tile_width)
-                tile = self._segment(page, (plane * down + row) * across + column, shrink, keep)
+                with in_turn:
+                    tile = self._segment(page, (plane * down + row) * across + column, shrink, keep)
                 target = window[top - y : bottom - y, left - x : right - x]
                 if tile is None:
                     target[:] = self._unstored(level, shrink, Box(left, top, right - left, bottom - top))

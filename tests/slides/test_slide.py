@@ -169,3 +169,16 @@ def test_a_download_that_stopped_at_its_full_length_is_damaged(tmp_path, missing
     path.write_bytes(path.read_bytes()[:start].ljust(path.stat().st_size, b"\0"))
     with pytest.raises(RegkitError, match="truncated or damaged"), Slide(path) as slide:
         slide.overview(100)
+
+
+@pytest.mark.parametrize("layout", ["tiled", "one strip"])
+def test_a_slide_without_a_pyramid_is_decoded_once_for_all_its_overviews(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr("regkit.slides.slide._FLAT_PIXELS", 1000)
+    monkeypatch.setattr("regkit.slides.slide._BAND_PIXELS", 20_000)
+    WRITERS[layout](path := tmp_path / "a.tif")
+    expected = cv2.resize(PICTURE, (125, 100), interpolation=cv2.INTER_AREA)
+    with Slide(path) as slide:
+        assert np.array_equal(slide.overview(125).pixels, expected)
+        assert np.array_equal(slide.read_region((100, 200), (50, 60)), PICTURE[200:260, 100:150])
+        monkeypatch.setattr(type(slide._source), "read", None)
+        assert np.array_equal(slide.read_region((80, 160), (30, 20), downsample=8), expected[20:40, 10:40])
