@@ -1,7 +1,7 @@
 """`regkit view` on a pair of slides: a warped tile beside a plain one, a screenful, and two million nuclei.
 
 usage: python benchmarks/viewer.py [FIXED MOVING]      (default: the real `stomach` pair)
-needs: chromium on PATH, and `pip install playwright`
+needs: chromium on PATH, and `pip install playwright psutil`
 
 The nuclei are made up, and spread evenly over the moving scan. Chromium draws without a GPU, on the server's cores.
 """
@@ -12,10 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 from harness import REGKIT, data_folder, report
 from playwright.sync_api import sync_playwright
 
@@ -83,12 +85,27 @@ def seconds_until_loaded(page, kind=""):
     return page.wait_for_function(LOADED, arg=kind, polling=20, timeout=120_000).json_value()
 
 
+def cpu_seconds():
+    """Of each process of the server and the browser."""
+    spent = {}
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if child.name() != "node":
+                spent[child.pid] = sum(child.cpu_times()[:2])
+    return spent
+
+
+def cpu_since(before):
+    return sum(seconds - before.get(pid, 0) for pid, seconds in cpu_seconds().items())
+
+
 def jump(page, xy, zoom, kind=""):
-    """Load the page afresh at a place, and time it until its last tile has arrived."""
+    """Load the page afresh at a place. Returns the wall and CPU seconds until its last tile has arrived."""
     address = page.url.partition("&x=")[0]
     page.goto("about:blank")
+    before = cpu_seconds()
     page.goto(f"{address}&x={xy[0]}&y={xy[1]}&zoom={zoom}")
-    return seconds_until_loaded(page, kind)
+    return seconds_until_loaded(page, kind), cpu_since(before)
 
 
 def frames_while_dragging(page):
@@ -105,19 +122,23 @@ def frames_while_dragging(page):
 def in_browser(page, url, places, mpp):
     page.goto(url)
     report("First opening, until the overview is whole (s)", seconds_until_loaded(page))
-    times = [jump(page, xy, zoom) for xy, zoom in zip(places, 2 * ZOOMS, strict=False)]
+    times, cpu = np.transpose([jump(page, xy, zoom) for xy, zoom in zip(places, 2 * ZOOMS, strict=False)])
     report("A screenful at a new place, with loading the page, median (s)", np.median(times), at_most=1)
-    report("The same, slowest (s)", max(times))
+    report("  slowest (s)", max(times))
+    report("  CPU of server and browser, median (s)", np.median(cpu))
 
     views = {f"{size:g} µm": round(np.log2(mpp / size)) for size in (2, 0.5)}
     jump(page, places[0], views["2 µm"])
     report("Dragging without nuclei: frame, 95th percentile (ms)", np.percentile(frames_while_dragging(page), 95))
-    start = time.perf_counter()
+    start, before = time.perf_counter(), cpu_seconds()
     page.get_by_label("Nuclei").check()
     seconds_until_loaded(page, ".nuclei")
     report(f"Switching on {NUCLEI:,} nuclei, the first time (s)", time.perf_counter() - start)
+    report("  CPU of server and browser (s)", cpu_since(before))
     for (name, zoom), xy in zip(views.items(), places[1:], strict=False):
-        report(f"A screenful with nuclei at about {name} a pixel (s)", jump(page, xy, zoom, ".nuclei"), at_most=1.5)
+        wall, spent = jump(page, xy, zoom, ".nuclei")
+        report(f"A screenful with nuclei at about {name} a pixel (s)", wall, at_most=1.5)
+        report("  CPU of server and browser (s)", spent)
         frames = frames_while_dragging(page)
         report("  dragging it: frame, median (ms)", np.median(frames), at_most=34)
         report("  dragging it: frame, 95th percentile (ms)", np.percentile(frames, 95), at_most=100)

@@ -45,10 +45,14 @@ class Decision:
     @property
     def sentence(self) -> str:
         """The first of the alignment's reasons."""
-        deeds = [f"realigned it from {len(self.landmarks)} landmarks"] * bool(self.landmarks)
-        deeds += [f"{self.action} it"] * (self.action != "realigned")
-        waiting = ", and has not accepted it yet" * (self.action == "realigned" and self.verdict != "pass")
-        return f"A person ({self.user}, {self.time[:10]}) checked the alignment and {' and '.join(deeds)}{waiting}."
+        deeds = ["checked the alignment"]
+        if self.landmarks:
+            deeds.append(f"realigned it from {len(self.landmarks)} landmarks")
+        if self.action != "realigned":
+            deeds.append(f"{self.action} it")
+        elif self.verdict != "pass":
+            deeds.append("has yet to accept the result")
+        return f"A person ({self.user}, {self.time[:10]}) {', '.join(deeds[:-1])} and {deeds[-1]}."
 
 
 def decision_of(alignment: Alignment) -> Decision | None:

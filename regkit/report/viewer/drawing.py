@@ -17,6 +17,7 @@ from regkit.report.viewer.contents import Side
 from regkit.report.viewer.layers import NucleusMarks, Outlines, Painted
 from regkit.report.viewer.scene import Scene
 from regkit.slides.annotations.model import Annotations
+from regkit.slides.source import Box
 
 TILE_PX = 512  # as in geometry.js
 
@@ -47,6 +48,11 @@ class TilePlace:
     def origin_xy(self) -> tuple[float, float]:
         return self.column * TILE_PX * self.step, self.row * TILE_PX * self.step
 
+    def window_on(self, box: Box) -> list[int]:
+        """Left, top, right and bottom of the tile's pixels that lie in a rectangle of its frame."""
+        corners = (np.array([box[:2], np.add(box[:2], box[2:])]) - self.origin_xy) / self.step
+        return corners.round().clip(0, TILE_PX).astype(int).ravel().tolist()
+
     def lattice(self, stride: int) -> Array:
         """(rows, columns, 2) centres of squares of `stride` pixels, with a ring of them beyond the edge."""
         side, (x, y), step = TILE_PX // stride + 2, self.origin_xy, stride * self.step
@@ -58,9 +64,7 @@ def slide_tile(scene: Scene, side: Side, place: TilePlace) -> bytes:
     source = scene.slides.get(side) if side == place.frame else scene.warped if side == "moving" else None
     if source is None:
         raise RegkitError("There is no such image", "Reload the page")
-    x, y, width, height = source.bounds
-    corners = (np.array([[x, y], [x + width, y + height]]) - place.origin_xy) / place.step
-    (left, top), (right, bottom) = corners.round().clip(0, TILE_PX).astype(int).tolist()
+    left, top, right, bottom = place.window_on(source.bounds)
     rgb = np.empty((TILE_PX, TILE_PX, 3), np.uint8)
     if (right - left, bottom - top) != (TILE_PX, TILE_PX):
         cv2.rectangle(rgb, (0, 0), (TILE_PX, TILE_PX), _BACKDROP, cv2.FILLED)
@@ -86,6 +90,8 @@ def layer_tile(scene: Scene, index: int, place: TilePlace) -> tuple[bytes, str]:
         rgba[..., 3] *= _enlarged(((owners > 0) & ~seams).view(np.uint8), cv2.INTER_NEAREST)
     if scene.sources[index].kind == "hatch":
         rgba[..., 3] &= _STRIPES
+    left, top, right, bottom = place.window_on(scene.records[place.frame].bounds)
+    rgba[:top] = rgba[bottom:] = rgba[:, :left] = rgba[:, right:] = 0
     rgba = rgba if rgba[..., 3].any() else rgba[:1, :1]  # which the page does not draw
     return cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes(), "image/png"
 
