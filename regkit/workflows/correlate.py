@@ -183,7 +183,7 @@ def cell_density_of(
         return (nuclei / area.clip(1e-9)).round(1), "nuclei per mm²"
     if he is None:
         return None, None
-    mask = tiling.within
-    own, dyes = tiling.tile_at(mask.centers_xy(mask.pixels)), deconvolve(found.overview.pixels, found.white_rgb, H_E)
-    blue, pink = (sums(own, dye, len(tiling)) for dye in dyes[mask.pixels].T)
+    xy = tiling.within.centers_xy(tiling.within.pixels)
+    own, dyes = tiling.tile_at(xy), deconvolve(found.overview.pixels, found.white_rgb, H_E)
+    blue, pink = (sums(own, dye, len(tiling)) for dye in found.overview.with_pixels(dyes).at(xy).T)
     return (blue / (blue + pink).clip(1e-9)).round(4), _STAND_IN  # a share, so that thickness and gaps cancel
