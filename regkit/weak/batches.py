@@ -1,6 +1,5 @@
 """Batches of bags of like length, so that a step serves many slides and little of it is padding."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -47,30 +46,34 @@ def training_bags(
     bags: CohortBags, indices: Array, network: Aggregator, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[Tensor, Layout]:
     """The same, with some tiles left out. Holes would spoil a graph, so it keeps one stretch of tissue whole."""
-    found = []
-    for index in indices.tolist():
-        features, layout = bags.laid_out(index, network.needs)
-        if not network.needs.get("graph"):
-            count = min(math.ceil(len(features) * (1 - recipe.tile_dropout)), recipe.max_tiles)
-            found.append(_part(features, layout, torch.from_numpy(rng.permutation(len(features))[:count])))
-        elif len(features) > recipe.max_tiles:
-            coords = bags.read(index)[1]
-            distances = rng.random(len(features))
-            if coords is not None:
-                distances = np.linalg.norm(coords - rng.choice(coords), axis=1)
-            kept = distances.argsort()[: recipe.max_tiles]
-            features = features[kept]
-            found.append((features, network.layout(features, None if coords is None else coords[kept])))
-        else:
-            found.append((features, layout))
-    return _batch(found, network)
+    if network.needs.get("graph"):
+        return _batch([_stretch(bags, index, network, recipe.max_tiles, rng) for index in indices.tolist()], network)
+    counts = np.ceil(bags.sizes[indices] * (1 - recipe.tile_dropout)).clip(1, recipe.max_tiles).astype(np.intp)
+    features, layouts = np.zeros((len(indices), counts.max(), bags.provenance.width), np.float32), []
+    for row, (index, count) in enumerate(zip(indices.tolist(), counts.tolist(), strict=True)):
+        whole, layout = bags.laid_out(index, network.needs)
+        kept = rng.permutation(len(whole))[:count]
+        features[row, :count] = whole.numpy()[kept]
+        if network.needs:
+            layouts.append(_part(layout, torch.from_numpy(kept)))
+    layout = stack(layouts) if layouts else Layout(torch.from_numpy(np.arange(counts.max()) < counts[:, None]))
+    return torch.from_numpy(features).to(network.mean.device), layout.to(network.mean.device)
 
 
-def _part(features: Tensor, layout: Layout, kept: Tensor) -> tuple[Tensor, Layout]:
+def _stretch(
+    bags: CohortBags, index: int, network: Aggregator, most: int, rng: np.random.Generator
+) -> tuple[Tensor, Layout]:
+    if bags.sizes[index] <= most:
+        return bags.laid_out(index, network.needs)
+    features, coords = bags.read(index)
+    distances = rng.random(len(features)) if coords is None else np.linalg.norm(coords - rng.choice(coords), axis=1)
+    kept = distances.argsort()[:most]
+    return (features := features[kept]), network.layout(features, None if coords is None else coords[kept])
+
+
+def _part(layout: Layout, kept: Tensor) -> Layout:
     layout = layout.map(lambda part: part.index_select(1, kept))
-    if layout.groups is not None:
-        layout = Layout(layout.mask, groups=layout.groups.unique(return_inverse=True)[1])
-    return features.index_select(0, kept), layout
+    return layout if layout.groups is None else Layout(layout.mask, groups=layout.groups.unique(return_inverse=True)[1])
 
 
 def _batch(bags: list[tuple[Tensor, Layout]], network: Aggregator | Ensemble) -> tuple[Tensor, Layout]:

@@ -20,6 +20,9 @@ from regkit.weak.recipe import Recipe
 _LEAST_STEPS = 16
 _AVERAGED_EPOCHS = 3
 _LEAST_GAIN = 1e-3
+_LEARNED = 0.9
+_AS_GOOD = 1.03
+"""The last epoch whose loss is within this factor of the best is kept: the very best is mostly the split's luck."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,9 @@ def fit(
     learners = [_Learner(task, net, own, recipe, tuning) for net, (own, _) in zip(members, inner, strict=True)]
     stopped = np.concatenate([own for _, own in inner])
     shift = np.mean([learner.shift for learner in learners], axis=0)
+    chance = fit_calibration(np.zeros((len(stopped), len(shift))), task.truth[stopped], task.patients[stopped], shift)[
+        2
+    ]
     losses: list[float] = []
     best: Fitted | None = None
     for epoch in range(1, recipe.epochs + 1):
@@ -70,13 +76,14 @@ def fit(
             raise RegkitError("training diverged", "Lower learning_rate, and check that the features are sound")
         gain, bias, loss = fit_calibration(logits, task.truth[stopped], task.patients[stopped], shift)
         losses.append(loss)
-        if best is None or loss < losses[best.best_epoch - 1] - _LEAST_GAIN:
+        if loss <= _AS_GOOD * min(losses):
             network = Ensemble([copy.deepcopy(learner.average) for learner in learners], len(task.classes))
             network.gain.fill_(gain)
             network.bias.copy_(torch.from_numpy(bias))
             best = Fitted(network.to(network.mean.device).eval(), gain * logits + bias, losses, epoch)
         progress(epoch, recipe.epochs)
-        if epoch - best.best_epoch >= recipe.patience:
+        has_stalled = epoch > recipe.patience and min(losses) > min(losses[: -recipe.patience]) - _LEAST_GAIN
+        if has_stalled and min(losses) < _LEARNED * chance:  # a subtle task can begin with a long plateau
             break
     assert best is not None
     return best

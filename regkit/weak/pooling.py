@@ -16,6 +16,7 @@ class MeanPool(Aggregator):
 
     def __init__(self, n_features: int, n_classes: int, width: int, dropout: float) -> None:
         super().__init__(n_features, width)
+        self.embed.weight.data *= 0.3  # so that little of the random start is left after a short training
         self.activate = nn.Sequential(nn.GELU(), BagDropout(dropout))
         self.head = nn.Linear(width, n_classes)
 

@@ -91,12 +91,15 @@ def _read(path: Path) -> Iterator[tuple[str, Sequence[str], Parts]]:
 
 
 def _table(path: Path) -> Table:
-    for name, spellings in ({"train": _PARTS["train"]} | SLIDE | CASE).items():
+    """Ids come first: in a table that has them, a row that says "train" is no header."""
+    for name, spellings in (SLIDE | CASE | {"train": _PARTS["train"]}).items():
         try:
-            return read_table(path, {name: spellings}, _PARTS | SLIDE | CASE)
+            table = read_table(path, {name: spellings}, _PARTS | SLIDE | CASE)
         except RegkitError as error:
             if not error.cause.startswith("has no column"):
                 raise
+        else:
+            return table
     raise RegkitError("is not a split file", _FORMS, path)
 
 

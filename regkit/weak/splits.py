@@ -17,6 +17,7 @@ class Split:
 
     Attributes:
         validation: Given only by a user's split file. Otherwise it is cut from `train`.
+        groups: Each slide's, such as its site, if whole groups are held out. Inner splits then hold them out too.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Split:
     train: Array
     test: Array
     validation: Array | None = None
+    groups: Array | None = None
 
 
 def linked(*namings: Sequence[str]) -> Array:
@@ -67,6 +69,20 @@ def cross_validation(
     return splits
 
 
+def inner_folds(
+    split: Split, train: Array, patients: Array, truth: Array, folds: int, rng: np.random.Generator
+) -> Array:
+    """A fold for each of the `train` slides: by group, if the groups fill every fold fairly and with every class."""
+    patients, truth = patients[train], truth[train]
+    if split.groups is not None:
+        fold_of = assign_folds(split.groups[train], patients, [truth], folds, rng)
+        sizes = np.array([len(set(patients[fold_of == fold])) for fold in range(folds)])
+        whole = all(set(truth[fold_of != fold]) == set(truth) for fold in range(folds))
+        if whole and sizes.min() >= sizes.mean() / 3:
+            return fold_of
+    return assign_folds(patients, patients, [truth], folds, rng)
+
+
 def inner_splits(
     split: Split, patients: Array, truth: Array, members: int, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
@@ -75,5 +91,5 @@ def inner_splits(
     if split.validation is not None and (given := np.flatnonzero(split.validation & (truth >= 0))).size:
         return [(train, given)] * members
     folds = min(INNER_FOLDS, len(np.unique(patients[train])))
-    fold_of = assign_folds(patients[train], patients[train], [truth[train]], folds, rng)
+    fold_of = inner_folds(split, train, patients, truth, folds, rng)
     return [(train[fold_of != member % folds], train[fold_of == member % folds]) for member in range(members)]

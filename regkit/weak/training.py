@@ -21,7 +21,7 @@ from regkit.weak.fitting import Fitted, Task, fit
 from regkit.weak.model import Judgement, SlideModel
 from regkit.weak.network import Aggregator
 from regkit.weak.recipe import INNER_FOLDS, Recipe
-from regkit.weak.splits import Split, assign_folds, inner_splits
+from regkit.weak.splits import Split, inner_folds, inner_splits
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def train_fold(
         ]
         fitted = fit(task, members, inner, recipe, rng, tuning=start is not None, progress=progress)
 
-    halves = assign_folds(task.patients[used], task.patients[used], [task.truth[used]], 2, rng) == 1
+    halves = inner_folds(split, used, task.patients, task.truth, 2, rng) == 1
     seen = np.union1d(used, np.flatnonzero(split.train & (start.truth >= 0))) if isinstance(start, Task) else used
     earlier = start.patients if isinstance(start, SlideModel) else np.zeros(0, np.int64)
     model = SlideModel(

@@ -1,7 +1,7 @@
 """From a label sheet and a folder of features to the slides that can be used, and their folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -82,10 +82,16 @@ def make_splits(cohort: Cohort, recipe: Recipe, group: str, path: StrPath | None
                 cause = f"split {split.name} tests {labels.patients[index]!r}, whom the model to fine-tune learned from"
                 raise RegkitError(cause, "Use --pretrain COLUMN, which learns the first task inside each fold", path)
     else:
-        splits = _drawn(cohort, recipe, linked(*apart.values()), seen, group or "patient")
+        splits = _drawn(
+            cohort,
+            recipe,
+            linked(*apart.values()),
+            seen,
+            f"groups of {group} that share no patient" if group else "patients",
+        )
     for target in recipe.targets:
         _check_training(cohort, target, splits)
-    return splits
+    return [replace(split, groups=linked(*apart.values())) for split in splits] if group else splits
 
 
 def first_names(names: Sequence[str], numbers: Array) -> list[str]:
@@ -101,7 +107,7 @@ def _drawn(cohort: Cohort, recipe: Recipe, units: Array, seen: Array, kind: str)
             cause = f"the model to fine-tune has learned from these patients, which leaves {count} to test on"
             fix = "Use --pretrain COLUMN, which learns the first task inside each fold"
         else:
-            cause = f"{recipe.folds} folds need as many of {kind} that share no patient, and there are {count}"
+            cause = f"{recipe.folds} folds need as many {kind}, and there are {count}"
             fix = f"Give --folds {count}" if count > 1 else "Group by another column"
         raise RegkitError(cause, fix, cohort.labels.path)
     settings = {"folds": recipe.folds, "repeats": recipe.repeats, "seed": recipe.seed}

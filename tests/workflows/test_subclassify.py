@@ -22,6 +22,7 @@ from regkit.simulate.cohort import glioma_case, write_cohort
 from regkit.slides.annotations.files import write_annotations
 from regkit.slides.annotations.model import Annotations
 from regkit.stains.markers import find_marker
+from regkit.workflows.ihc_labels import ihc_labels
 from regkit.workflows.lesion import dense_tissue, drawn_lesion
 from regkit.workflows.quantify_scorer import load_scorer
 
@@ -90,6 +91,12 @@ def test_every_case_gets_its_answer_or_its_reason(cohort, slides, case, status, 
     assert (row["status"], row["subtype"]) == (status, subtype)
     assert words in row["reason"]
     assert (slides / "out" / row["report"]).exists()
+
+
+def test_the_results_serve_as_labels(cohort, slides):
+    labels = ihc_labels(slides / "out" / "results.csv", {}, ["idh1_r132h_ihc", "atrx_ihc"], [])
+    said = dict(zip(labels.cases, zip(*labels.truth.values(), strict=True), strict=True))
+    assert [said[case] for case in ("oligo", "astro", f"'{ODD_NAME}", "blocks")] == [(1, 1), (1, 0), (0, 1), (-1, -1)]
 
 
 def test_problems_come_first_and_the_reports_stand_alone(cohort, slides):
