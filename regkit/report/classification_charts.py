@@ -42,6 +42,7 @@ def trust_chart(probabilities: Array, truth: Array, kept: tuple[float, float | N
     if kept[1] is not None:
         coverage.plot(kept[0], kept[1], "o", color="crimson", label="the model's rule")
     coverage.set(xlabel="Coverage: share of slides kept", ylabel="Accuracy on those kept", title="Rejection")
+    coverage.set_ylim(top=min(1.005, coverage.get_ylim()[1]))
     coverage.legend(frameon=False)
     return as_png(figure)
 

@@ -1,8 +1,9 @@
 """Label sheets as people save them: a row a slide, with its patient and a column for each target."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -64,6 +65,9 @@ def read_labels(path: StrPath, targets: Sequence[str] = (), group: str = "", oth
             said = ", ".join(f"{cell!r} ({count})" for cell, count in unusual.items())
             notes.append(f"In {target}, {said} counted as no label. If that is a class, rename it.")
     columns = {name: _one_spelling(["" if is_missing(cell) else cell for cell in table.text(name)]) for name in extra}
+    said = zip(table.lines, table.text("slide_id"), *answers.values(), strict=True)
+    if nameless := [line for line, slide, *own in said if is_missing(slide) and any(own)]:
+        notes.append(f"Rows with a label but no slide_id are left out: {len(nameless)}, from line {nameless[0]}.")
     rows = _each_slide_once(table, {"the case": cases, "the patient": patients, **answers, **columns})
     classes = {target: tuple(sorted({cells[row] for row in rows} - {""})) for target, cells in answers.items()}
     truth = {target: coded([answers[target][row] for row in rows], names) for target, names in classes.items()}
@@ -80,7 +84,12 @@ def coded(answers: Sequence[str], classes: Sequence[str]) -> Array:
 
 def slide_key(name: str) -> str:
     """What is left of a slide's name without its folder, its file suffix and its capitals."""
-    return _SUFFIXES.sub("", re.split(r"[/\\]", name.strip())[-1].casefold())
+    return _SUFFIXES.sub("", _folded(re.split(r"[/\\]", name.strip())[-1]))
+
+
+def class_key(name: str) -> str:
+    """The same for "Wild-type", "wild type" and "wildtype.", but not for "IDH+" and "IDH-", or "1" and "-1"."""
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])|(?<=\d)[_-](?=[^\W\d_])|\s|(?<=\w)\.$", "", _folded(name))
 
 
 def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
@@ -126,15 +135,21 @@ def _answers(cells: list[str]) -> tuple[list[str], Counter[str]]:
 
     cells = [cell.replace("\u2212", "-").replace("\u2013", "-") for cell in cells]
     unusual = Counter(cell for cell in cells if is_gap(cell) and plain_name(cell) not in ("", "na", "nan", "null"))
-    return _one_spelling(["" if is_gap(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell) for cell in cells]), unusual
+    return _one_spelling(
+        ["" if is_gap(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell) for cell in cells], class_key
+    ), unusual
 
 
-def _one_spelling(cells: list[str]) -> list[str]:
-    """Cells that differ only in capitals and spaces take their commonest spelling."""
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _one_spelling(cells: list[str], key: Callable[[str], str] = _folded) -> list[str]:
+    """Cells with the same key take their commonest spelling."""
     cells, spelling = [" ".join(cell.split()) for cell in cells], dict[str, str]()
     for cell, _ in Counter(cells).most_common():
-        spelling.setdefault(cell.casefold(), cell)
-    return [spelling[cell.casefold()] for cell in cells]
+        spelling.setdefault(key(cell), cell)
+    return [spelling[key(cell)] for cell in cells]
 
 
 def _each_slide_once(table: Table, said: Mapping[str, list[str]]) -> list[int]:

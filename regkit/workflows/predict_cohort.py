@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.core.tables import read_table
-from regkit.weak.labels import GAP, SLIDE, coded, match_names, read_labels
+from regkit.weak.labels import GAP, SLIDE, class_key, coded, match_names, read_labels
 from regkit.weak.model import Judgement, SlideModel
 from regkit.weak.training import patient_checksums
 from regkit.workflows.slide_answers import ERROR, Row, Scored, agreed, answer_cells
@@ -85,11 +86,11 @@ def answer_rows(
     return rows, patient_rows, figures | {"rejection": {level: own.rejection() for level, own in scores.items()}}
 
 
-def _testable_truth(model: SlideModel, sheet: Sheet, notes: list[str]) -> Any:
+def _testable_truth(model: SlideModel, sheet: Sheet, notes: list[str]) -> Array:
     """GAP for a class that the model lacks, and for a patient whom it has learned from."""
-    said, known = sheet.truth[model.target], [name.casefold() for name in model.classes]
-    truth = coded([cell.casefold() for cell in said], known)
-    if strange := sorted({cell for cell in said if cell and cell.casefold() not in known}):
+    said, known = sheet.truth[model.target], [class_key(name) for name in model.classes]
+    truth = coded([class_key(cell) for cell in said], known)
+    if strange := sorted({cell for cell in said if cell and class_key(cell) not in known}):
         notes.append(
             f"The model of {model.target} has no class {', '.join(strange[:5])}: such slides are in no figure."
         )

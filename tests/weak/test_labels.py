@@ -28,7 +28,12 @@ def test_sheets_as_people_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("cells", "classes", "noted"),
-    [("+ - -", ("+", "-"), False), ("1 0.0 1.0", ("0", "1"), False), ("None a b", ("a", "b"), True)],
+    [
+        ("+ - -", ("+", "-"), False),
+        ("1 0.0 1.0", ("0", "1"), False),
+        ("None a b", ("a", "b"), True),
+        ("IDH_wt idh-wt. IDH+ IDH- -1 1", ("-1", "1", "IDH+", "IDH-", "IDH_wt"), False),
+    ],
 )
 def test_class_names(tmp_path, cells, classes, noted):
     labels = read(tmp_path, "slide_id,case_id,idh\n" + "".join(f"s{i},c{i},{c}\n" for i, c in enumerate(cells.split())))
