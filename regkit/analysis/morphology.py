@@ -14,10 +14,11 @@ from regkit.core.extras import optional_imports
 MIN_EXAMPLES = 3
 """Tiles with a pattern, and tiles without it, that a forest needs."""
 
-_COMPONENTS = 8  # in many more dimensions all tiles are equally far apart, and there is one mode or none
+_COMPONENTS = 5  # in many more dimensions all tiles are equally far apart, and there is one mode or none
 _FITTED_TILES = 3000
-_SEEDS = 200
+_SEEDS = 100
 _NEIGHBOURS = 0.05
+_WINDOW = 0.85  # errs towards too many clusters, which a user merges by giving them one name
 _FOLDS = 5
 
 
@@ -54,7 +55,7 @@ class PatternForest:
 def mean_shift(features: Array, bandwidth: float = 1.0) -> Modes:
     """MeanShift on the standardised features' main components.
 
-    The window reaches a typical tile's nearest 5% of tiles, times `bandwidth`. A mode whose window holds under
+    The window nearly reaches a typical tile's nearest 5% of tiles, times `bandwidth`. A mode whose window holds under
     half that many is a stray in the sparse edge of another, and its tiles join the next nearest.
     """
     with optional_imports("discovering patterns"):
@@ -68,7 +69,7 @@ def mean_shift(features: Array, bandwidth: float = 1.0) -> Modes:
     neighbour = min(max(round(_NEIGHBOURS * len(sample)), 10), len(sample) // 2)
     tree = spatial.KDTree(points[sample])
     reach = tree.query(points[sample], [neighbour + 1])[0]
-    window = max(bandwidth * float(np.median(reach)), 1e-6)
+    window = max(_WINDOW * bandwidth * float(np.median(reach)), 1e-6)
     modes = MeanShift(bandwidth=window, seeds=points[sample[:_SEEDS]], max_iter=500).fit(points[sample])
     sizes = tree.query_ball_point(modes.cluster_centers_, window, return_length=True)
     kept = modes.cluster_centers_[sizes >= min(neighbour / 2, sizes.max())]

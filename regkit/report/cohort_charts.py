@@ -25,7 +25,8 @@ def embedding_chart(views: Mapping[tuple[str, str], Array], groups: Sequence[str
     order = np.random.default_rng(0).permutation(len(groups))  # or the last class would cover the others
     order = order[np.argsort([bool(groups[index]) for index in order], kind="stable")]
     for panel, ((across, up), xy) in zip(panels, views.items(), strict=True):
-        panel.scatter(*xy[order].T, s=size, c=[colors[groups[index]] for index in order], alpha=0.8, linewidths=0)
+        x, y = xy[order].T
+        panel.scatter(x, y, s=size, c=[colors[groups[index]] for index in order], alpha=0.8, linewidths=0)
         panel.set(xlabel=across, ylabel=up)
     _legend(figure, colors)
     return as_png(figure)
@@ -86,14 +87,14 @@ def _draw_tree(panel: Axes, tree: Array, order: Array) -> None:
     panel.set_axis_off()
 
 
-def _colors(groups: Sequence[str]) -> dict[str, tuple[float, ...]]:
+def _colors(groups: Sequence[str]) -> dict[str, tuple[float, float, float]]:
     names = sorted(set(groups) - {""})
     palette = colormaps["tab10" if len(names) <= 7 else "tab20"]
     colors = {name: palette(place % palette.N)[:3] for place, name in enumerate(names)}
     return colors | ({"": (0.82, 0.82, 0.82)} if "" in groups else {})
 
 
-def _legend(figure: Figure, colors: Mapping[str, tuple[float, ...]]) -> None:
+def _legend(figure: Figure, colors: Mapping[str, tuple[float, float, float]]) -> None:
     names = [literal(name or _UNLABELLED) for name in colors]
     patches = [Patch(color=color) for color in colors.values()]
     figure.legend(patches, names, loc="outside lower center", ncols=min(len(names), 5), frameon=False)

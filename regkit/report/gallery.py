@@ -41,13 +41,13 @@ def cut_tile(slide: Slide, center_xy: Array, side_px: float) -> Array:
 
 def draw_gallery(shelves: Sequence[Shelf]) -> Array:
     """An RGB sheet. A shelf without tiles is only its title."""
-    parts = []
+    parts, edge = [], _FRAME_PX
     for shelf in shelves:
         part = np.full((32 + -(-len(shelf.tiles) // ACROSS) * _HEIGHT, ACROSS * _WIDTH, 3), PAPER, np.uint8)
         write_text(part, shelf.title + ("" if shelf.tiles else ": none"), (4, 22), size=0.6)
         for place, (caption, rgb) in enumerate(shelf.tiles):
             x, y = place % ACROSS * _WIDTH, 32 + place // ACROSS * _HEIGHT
-            framed = cv2.copyMakeBorder(rgb, *[_FRAME_PX] * 4, cv2.BORDER_CONSTANT, value=list(shelf.color))
+            framed = cv2.copyMakeBorder(rgb, edge, edge, edge, edge, cv2.BORDER_CONSTANT, value=shelf.color)
             part[y:, x:][: len(framed), : len(framed)] = framed
             write_text(part, caption, (x + 3, y + len(framed) + 14), size=0.42)
         parts.append(part)

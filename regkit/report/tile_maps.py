@@ -91,7 +91,7 @@ def draw_panels(
     """Several small maps of one slide, by their names."""
     view = fitted(overview).shrunk(2)
     across = max(2, min(len(maps), _PANELS_ACROSS))
-    width, height = _PANEL_PX + 8, view.size[1] + 28
+    width, height = max(_PANEL_PX, view.size[0]) + 8, view.size[1] + 28
     sheet = np.full((32 + -(-len(maps) // across) * height + 48, across * width, 3), PAPER, np.uint8)
     for place, (name, values) in enumerate(maps.items()):
         x, y = place % across * width, 32 + place // across * height

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
 from regkit.core.progress import Progress, no_progress
 from regkit.weak.attribution import Attribution, integrated_gradients, on_main_components
 from regkit.weak.bag import Bag
@@ -42,12 +44,14 @@ class Probe:
             for a model without attention.
     """
 
-    def __init__(self, model: SlideModel, bag: Bag) -> None:
+    def __init__(self, model: SlideModel, bag: Bag, path: StrPath | None = None) -> None:
         self._model, self._network = model, model.network
         self._features = torch.from_numpy(bag.features)
         self._layout = self._network.layout(self._features, bag.coords_xy if model.placed else None)
         with torch.no_grad():
             output = self._network(self._features[None], self._layout, attention=True)
+        if not (output.logits.isfinite().all() and output.representation.isfinite().all()):
+            raise RegkitError("its features overflow the model", "Check that they are of the model's encoder", path)
         self.probabilities: Array = output.logits[0].double().softmax(0).numpy()
         self.representation: Array = output.representation[0].numpy()
         self.branches: dict[str, Array] = {}
@@ -57,10 +61,21 @@ class Probe:
             names = model.classes if self._network.branch_kind == "class" else heads
             self.branches = dict(zip(names, weights, strict=True))
 
-    def about_class(self, index: int | None = None) -> Question:
-        """By default, about the most probable one."""
-        index = int(self.probabilities.argmax()) if index is None else index
-        return Question(f"{self._model.target} = {self._model.classes[index]}", index)
+    def about_class(self, name: str | None = None) -> Question:
+        """By default, about the most probable one. Capitals count only where they tell two classes apart."""
+        classes = self._model.classes
+        name = classes[self.probabilities.argmax()] if name is None else name.strip()
+        for spelling in (str, str.casefold):
+            if (names := list(map(spelling, classes))).count(spelling(name)) == 1:
+                index = names.index(spelling(name))
+                return Question(f"{self._model.target} = {classes[index]}", index)
+        raise RegkitError(f"the model has no class {name!r}", f"Use one of {', '.join(classes)}")
+
+    def about_dimension(self, index: int) -> Question:
+        """Of the representation, counted from 0."""
+        if not 0 <= index < (count := len(self.representation)):
+            raise RegkitError(f"the slide's representation has no dimension {index}", f"Give 0 to {count - 1}")
+        return Question(f"dimension {index}", axis=(np.arange(count) == index).astype(float))
 
     def attention(self, class_index: int | None = None) -> Array | None:
         """The heads' mean, or the branch of this class or of the most probable one."""

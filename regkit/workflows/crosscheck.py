@@ -69,13 +69,15 @@ def crosscheck(
     check_markers([stain], 1, tile_um)
     with ExitStack() as stack:
         he, stained = open_slides(stack, [_explained_slide(stack, stored, slide, mpp, explanation), ihc], mpp)
+        if (stored.centers_xy - stored.side_px > he.size).any():
+            raise RegkitError("is smaller than the slide that was explained", "Give that slide", he.path)
         stack.enter_context(claim_folder(output_dir, FILES, [he.path, stained.path, regions], command="crosscheck"))
         scope = find_scope(he, None, None, force=False)
         tissue = inside_lesion(scope.tissue, he, regions) if regions else scope.tissue
         aligned = _checked(alignment, he, stained) if alignment else aligned_to(he, [stained], output_dir)[0]
         names, own_um = ("The attribution", stain.name), stored.side_px * he.require_mpp()
         settings = {"explanation": str(explanation), "he": str(he.path), "ihc": str(stained.path), "mpp": he.mpp}
-        settings["regions"] = regions and str(regions)
+        settings["regions"] = str(regions) if regions else None
         if why := refusal(aligned, force=force):
             result, views = Agreement(stored.output, PairCorrelation(names, reason=why), aligned, settings), None
         else:

@@ -15,10 +15,6 @@ from regkit.workflows.discover_files import FILES, Discovery, protect_labels, wr
 from regkit.workflows.slide_sets import Features, slide_set, slides_in
 from regkit.workflows.tile_places import locate, unseen_note
 
-with optional_imports("discovering patterns"):
-    from regkit.weak.model_folder import load_slide_model
-    from regkit.weak.probing import Probe
-
 _MAX_TOP = 1000
 _BANDWIDTHS = (0.2, 5)
 
@@ -45,6 +41,10 @@ def discover(
         target: Which model of a folder that has several.
         slides: The folder of the slides, if the feature files do not say or they have moved.
     """
+    with optional_imports("discovering patterns"):
+        from regkit.weak.model_folder import load_slide_model
+        from regkit.weak.probing import Probe
+
     if not 1 <= top <= _MAX_TOP:
         raise RegkitError(f"{top} tiles a slide are out of range", f"Give 1 to {_MAX_TOP}")
     if not _BANDWIDTHS[0] <= bandwidth <= _BANDWIDTHS[1]:
@@ -58,7 +58,7 @@ def discover(
         chosen, rows, places, sizes, ranked_by = [], [], [], [], "attention"
         for number, (name, file) in enumerate(cohort.files.items()):
             bag = read_bag(file)
-            probe = Probe(loaded, bag)
+            probe = Probe(loaded, bag, file)
             if (weights := probe.attention()) is None:
                 weights, ranked_by = probe.attribute(probe.about_class()).values, "evidence for the slide's class"
             tiles = np.argsort(-weights, kind="stable")[:top]

@@ -1,9 +1,12 @@
 """From a slide's features and a model to the tiles that the model's answer came from."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,11 +25,10 @@ from regkit.workflows.explain_result import Explanation, TileMaps
 from regkit.workflows.survey_files import read_component
 from regkit.workflows.tile_places import Places, locate
 
-with optional_imports("explaining a model"):
-    from regkit.weak.attribution import TOLERANCE, Attribution
+if TYPE_CHECKING:
+    from regkit.weak.attribution import Attribution
     from regkit.weak.model import SlideModel
-    from regkit.weak.model_folder import load_slide_model
-    from regkit.weak.probing import Probe, Question, checksum
+    from regkit.weak.probing import Probe, Question
 
 MAX_FINER = 8
 
@@ -60,6 +62,11 @@ def explain(
         target: Which model of a folder that has several.
         slide: Where the slide is, if the feature file does not say or it has moved.
     """
+    with optional_imports("explaining a model"):
+        from regkit.weak.attribution import TOLERANCE
+        from regkit.weak.model_folder import load_slide_model
+        from regkit.weak.probing import Probe, Question, checksum
+
     if sum(each is not None for each in (class_name, dimension, component)) > 1:
         raise RegkitError("only one output can be explained at a time", "Give --class, --dimension or --component")
     if (component is None) != (survey is None):
@@ -76,16 +83,18 @@ def explain(
 
     inputs = [features, places.slide.path if places and places.slide else None]
     with claim_folder(output_dir, FILES, inputs, command="explain"):
-        probe = Probe(loaded, bag)
+        probe = Probe(loaded, bag, features)
         if survey is not None and component is not None:
             axis, origin = read_component(survey, component, checksum(loaded), len(probe.representation))
             question = Question(f"principal component {component}", axis=axis, origin=origin)
         else:
-            question = _question(probe, loaded, class_name, dimension)
+            question = probe.about_class(class_name) if dimension is None else probe.about_dimension(dimension)
         attribute = partial(Probe.attribute, question=question, input_pca=input_pca, straight=straight)
         found = attribute(probe, progress=progress)
         if not np.isfinite(found.values).all():
-            raise RegkitError("its features overflow the model", "Check that they are of the model's encoder", features)
+            raise RegkitError(
+                "its features overflow the model's gradients", "Check that they are of the model's encoder", features
+            )
         judgement = loaded.judge(bag)
         doubt = judgement.reason and f"`regkit predict` leaves this slide undetermined: {judgement.reason}"
         result = Explanation(
@@ -118,19 +127,6 @@ def explain(
     return result
 
 
-def _question(probe: Probe, model: SlideModel, class_name: str | None, dimension: int | None) -> Question:
-    if dimension is not None:
-        if not 0 <= dimension < (count := len(probe.representation)):
-            raise RegkitError(f"the slide's representation has no dimension {dimension}", f"Give 0 to {count - 1}")
-        return Question(f"dimension {dimension}", axis=(np.arange(count) == dimension).astype(float))
-    if class_name is None:
-        return probe.about_class()
-    for spelling in (str, str.casefold):
-        if (names := list(map(spelling, model.classes))).count(spelling(class_name.strip())) == 1:
-            return probe.about_class(names.index(spelling(class_name.strip())))
-    raise RegkitError(f"the model has no class {class_name!r}", f"Use one of {', '.join(model.classes)}")
-
-
 def _maps(probe: Probe, question: Question, found: Attribution, places: Places | None) -> TileMaps:
     weights = probe.attention(question.class_index)
     branches = {name: percentiles(each) for name, each in probe.branches.items() if name}
@@ -149,12 +145,13 @@ def _finer(
     """Each shifted grid goes through the model as a bag of its own. All at once, a tile's neighbours would be nearly
     itself, which a model with positions or a graph has never seen.
     """
+    from regkit.weak.probing import Probe
     from regkit.workflows.embed import embed_like
 
     made = bag.provenance
     assert places.slide is not None and made.tile_px is not None
     stride_px = max(1, (made.stride_px or made.tile_px) // finer)
-    with places.slide.open() as slide:
+    with places.slide.open(mpp=bag.slide.mpp if bag.slide else None) as slide:
         dense = embed_like(slide, made, stride_px=stride_px, progress=progress)
     assert dense.coords_xy is not None and dense.centers_xy is not None
     cells = np.rint((dense.coords_xy - dense.coords_xy.min(axis=0)) / (places.side * stride_px / made.tile_px))

@@ -1,5 +1,7 @@
 """The tiles that a user has named: in a sheet, or by drawing on the slides."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +13,11 @@ from regkit.analysis.morphology import MIN_EXAMPLES
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
-from regkit.core.tables import as_text, is_missing, read_table
+from regkit.core.tables import is_missing, read_table
 from regkit.slides.annotations.files import read_annotations
 from regkit.slides.annotations.model import class_of, name_of
 from regkit.weak.bag import Bag
+from regkit.weak.labels import match_names
 from regkit.workflows.tile_places import Places
 
 OpenBag = Callable[[str], tuple[Bag, Places | None]]
@@ -50,7 +53,7 @@ def read_examples(path: StrPath, slide_ids: list[str], open_bag: OpenBag) -> Exa
     tiles: dict[tuple[str, int], tuple[Array, set[str]]] = {}
     for slide, tile, features, name in named:
         shown = tiles.setdefault((slide, tile), (features, set()))[1]
-        if (plain := " ".join(name.casefold().split())) not in _NO_PATTERN:
+        if (plain := _key(name)) not in _NO_PATTERN:
             shown.add(spellings.setdefault(plain, name))
     if not 1 <= len(spellings) <= MAX_PATTERNS:
         raise RegkitError(f"names {len(spellings)} patterns", f"Name 1 to {MAX_PATTERNS}, besides other", path)
@@ -71,17 +74,16 @@ def _listed(path: Path, slide_ids: list[str], open_bag: OpenBag) -> list[tuple[s
             for name in ("tile", "x", "y")
         ]
     )
-    known, rows = {form: each for each in slide_ids for form in (as_text(each), each)}, dict[str, list[int]]()
-    names = table.text("pattern")
+    names, rows = table.text("pattern"), dict[str, list[int]]()
     for row, (slide, name) in enumerate(zip(table.text("slide_id"), names, strict=True)):
-        if name.casefold() in _NO_PATTERN or not is_missing(name):
-            if slide not in known:
-                cause = f"line {table.lines[row]}: there is no feature file of {slide[:80]!r}"
-                raise RegkitError(cause, "Give its features too, or remove the row", path)
-            rows.setdefault(known[slide], []).append(row)
+        if _key(name) in _NO_PATTERN or not is_missing(name):
+            rows.setdefault(slide.removeprefix("'"), []).append(row)  # the mark that kept it from being a formula
     named = []
-    for slide, own in rows.items():
-        bag, places = open_bag(slide)
+    for written, own in rows.items():
+        if (place := match_names([written], slide_ids)[0]) is None:
+            cause = f"line {table.lines[own[0]]}: there is no feature file of {written[:80]!r}"
+            raise RegkitError(cause, "Give its features too, or remove the row", path)
+        bag, places = open_bag(slide := slide_ids[place])
         for row in own:
             tile, xy = numbers[row, 0], numbers[row, 1:]
             if places and places.in_pixels and np.isfinite(xy).all():
@@ -109,13 +111,18 @@ def _drawn(path: Path, slide_ids: list[str], open_bag: OpenBag) -> list[tuple[st
         for shape, properties in zip(drawn.geometries, drawn.properties, strict=True):
             if shape is None or shape.is_empty or not (name := (class_of(properties) or name_of(properties)).strip()):
                 continue
-            tiles = np.flatnonzero(shapely.contains_xy(shape, *places.centers_xy.T)) if shape.area else []
-            if not len(tiles):
+            tiles: list[int] = np.flatnonzero(shapely.contains_xy(shape, *places.centers_xy.T)).tolist()
+            if not (tiles and shape.area):
                 points = shapely.get_coordinates(shape.representative_point() if shape.area else shape)
                 tiles = [tile for xy in points if (tile := _tile_at(places, xy)) >= 0]
             spaced = tiles[:: len(tiles) // _TILES_A_DRAWING + 1]
-            named += [(file.stem, int(tile), bag.features[tile].copy(), name) for tile in spaced]
+            named += [(file.stem, tile, bag.features[tile].copy(), name) for tile in spaced]
     return named
+
+
+def _key(name: str) -> str:
+    """Names are typed by hand, so capitals and word breaks do not count. A sign does: CD3+ is not CD3-."""
+    return re.sub(r"[\s_-]+(?=[^\W\d])|\s|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _tile_at(places: Places, xy: Array) -> int:

@@ -56,7 +56,7 @@ def patterns(
             progress(len(found), len(cohort))
 
         in_um = all(own.mpp for own in places if own)
-        steps = [own and (own.mpp if in_um else 1 / own.side) for own in places]
+        steps = [(own.mpp if in_um else 1 / own.side) if own else None for own in places]
         shares = {name: np.array([100 * each[name].mean() for each in found]) for name in forests}
         depths = {
             name: np.array(

@@ -13,7 +13,7 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, require_file
 from regkit.core.tables import as_text, write_table
 from regkit.report import page
-from regkit.slides.formats import IMAGE_SUFFIXES
+from regkit.slides.formats import images_in
 from regkit.weak.feature_files import find_feature_files, read_header
 from regkit.weak.labels import match_files, read_labels
 from regkit.weak.provenance import Provenance, check_compatible, common_provenance
@@ -76,7 +76,7 @@ def slides_in(folder: StrPath | None) -> dict[str, Path]:
         return {}
     if not Path(folder).is_dir():
         raise RegkitError("is not a folder", "Give the folder that holds the slides", folder)
-    found = [path for path in sorted(Path(folder).iterdir()) if path.suffix.lower() in IMAGE_SUFFIXES]
+    found = images_in([Path(folder)])
     found.sort(key=lambda path: path.suffix.lower() not in (".png", ".jpg", ".jpeg"))  # a scan over its thumbnail
     return {name: path for path in found for name in (path.stem, path.stem.removesuffix(".ome"))}
 

@@ -15,11 +15,6 @@ from regkit.weak.feature_files import read_bag
 from regkit.workflows.slide_sets import Features, slide_set
 from regkit.workflows.survey_files import FILES, Survey, write_survey
 
-with optional_imports("surveying a cohort"):
-    from regkit.weak.model_folder import load_slide_model
-    from regkit.weak.probing import Probe, checksum
-    from regkit.weak.training import patient_checksums
-
 MIN_SLIDES, MAX_SLIDES = 4, 20_000
 """The tree needs every distance between two slides."""
 
@@ -44,6 +39,11 @@ def survey(
         by: The sheet's column to compare by, such as a site. The default is the model's target.
         target: Which model of a folder that has several.
     """
+    with optional_imports("surveying a cohort"):
+        from regkit.weak.model_folder import load_slide_model
+        from regkit.weak.probing import Probe, checksum
+        from regkit.weak.training import patient_checksums
+
     if not 1 <= components <= _TSNE_COMPONENTS:
         raise RegkitError(f"{components} components are out of range", f"Give 1 to {_TSNE_COMPONENTS}")
     loaded = load_slide_model(model, target)
@@ -54,7 +54,7 @@ def survey(
     with claim_folder(output_dir, FILES, [labels], command="survey"):
         vectors, calls = [], []
         for file in slides.files.values():
-            probe = Probe(loaded, read_bag(file))
+            probe = Probe(loaded, read_bag(file), file)
             vectors.append(probe.representation)
             calls.append(loaded.classes[probe.probabilities.argmax()])
             progress(len(calls), len(slides))

@@ -76,7 +76,11 @@ def write_survey(result: Survey, folder: Path) -> None:
     if result.tests:
         pictures["components.png"] = group_chart(result.scores, slides.groups, slides.cases, result.tests)
     numbers = {"tsne_x": result.tsne_xy[:, 0], "tsne_y": result.tsne_xy[:, 1], **result.scores}
-    columns = slides.columns() | {"call": np.array(result.calls)} | {k: significant(v, 6) for k, v in numbers.items()}
+    columns = (
+        slides.columns()
+        | {"most_probable": np.array(result.calls)}
+        | {k: significant(v, 6) for k, v in numbers.items()}
+    )
     basis = {
         "model": result.settings["model_checksum"],
         "mean": found.mean.tolist(),
