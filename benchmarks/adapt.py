@@ -5,6 +5,7 @@ python benchmarks/adapt.py [ENCODER]
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -13,10 +14,13 @@ from encoder_colon import fitted_probe, tiles
 from harness import data_folder
 
 import regkit
-from regkit.models.inference import run_on_images
+from regkit.core.raster import Raster
+from regkit.models.inference import network_grid, run_on_images, sample_tiles
 from regkit.models.tile_features import cosines
 from regkit.slides.pyramid import write_pyramid
-from regkit.stains.adaptation import METHODS, Adaptation
+from regkit.slides.tissue import find_tissue
+from regkit.stains.adaptation import METHODS, SAMPLE_TILES, Adaptation
+from regkit.workflows.adapting import fitted_to
 
 TILE_PX = 112
 _MIXING = np.array([[0.85, 0.10, 0.02], [0.06, 0.84, 0.04], [0.00, 0.12, 0.88]])
@@ -43,21 +47,23 @@ def colon_accuracy(encoder):
     for method in (None, *METHODS):
         adaptation = method and Adaptation.to(method, training)
         held = [features(images, adaptation) for images in (test, shifted)]
-        probes = {"": plain} | (
-            {", in training too": fitted_probe(features(training, adaptation), labels)} if method else {}
-        )
+        probes = {"": plain}
+        if method == "fourier":  # matched to their own histogram, the training tiles stay as they are
+            probes[", in training too"] = fitted_probe(features(training, adaptation), labels)
         for name, probe in probes.items():
             print(f"  {(method or 'none') + name:<32}", *(f"{100 * probe.score(each, truth):6.1f}" for each in held))
 
 
-def same_tiles(title, first, second, encoder):
+def same_tiles(title, first, second, mask, encoder):
     """Two slides in one frame. Features are centred on the first's mean, or all cosines would be near 1."""
     print(f"{title}: tiles, cosine of a tile's two scans, % that find their own other scan, and shift of the mean")
+    grid = network_grid(first, mask, mpp=first.mpp, tile_px=TILE_PX)
     for method in (None, *METHODS):
-        settings = {"adapt": method, "reference": method and first, "target_mpp": first.mpp}
-        bags = [regkit.embed(slide, encoder, **settings) for slide in (first, second)]
-        _, *rows = np.intersect1d(*(bag.coords_xy @ (1, 1e6) for bag in bags), return_indices=True)
-        one, other = (bag.features[own] for bag, own in zip(bags, rows, strict=True))
+        adapt = method and partial(fitted_to, Adaptation.to(method, sample_tiles(first, grid, SAMPLE_TILES)))
+        one, other = (
+            regkit.tile_features(slide, encoder, target_mpp=first.mpp, tissue=mask, adapt=adapt).features
+            for slide in (first, second)
+        )
         one, other = one - one.mean(axis=0), other - one.mean(axis=0)
         nearest = (np.square(one).sum(axis=1) - 2 * other @ one.T).argmin(axis=1)
         shift = np.linalg.norm(other.mean(axis=0)) / np.sqrt(np.square(one).sum(axis=1).mean())
@@ -68,23 +74,30 @@ def same_tiles(title, first, second, encoder):
         )
 
 
-def main(folder, name="resnet50-trunc"):
-    encoder, formats = regkit.load_encoder(name, tile_px=TILE_PX), data_folder() / "formats"
-    colon_accuracy(encoder)
+def written(path, rgb, mpp):
+    write_pyramid(path, rgb.shape[1::-1], lambda box: rgb[box.y :, box.x :][: box.height, : box.width], mpp=mpp)
+    return regkit.Slide(path)
 
+
+def simulated_rescan(folder, encoder):
     first = regkit.Slide(data_folder() / "formats/aperio_jpeg.svs")
-    write_pyramid(
-        folder / "b.svs", first.size, lambda box: other_scanner(first.read_region(box[:2], box[2:])), mpp=first.mpp
-    )
-    same_tiles("A real slide and its simulated rescan", first, regkit.Slide(folder / "b.svs"), encoder)
+    second = written(folder / "b.svs", other_scanner(first.read_region((0, 0), first.size)), first.mpp)
+    same_tiles("A real slide and its simulated rescan", first, second, find_tissue(first).mask, encoder)
 
-    # Their pixel size is not known. The second is resampled onto the first, whose own pixels make the tiles.
-    first = regkit.Slide(formats / "one_slide_scanner_a.svs", mpp=2.0)
-    alignment = regkit.align(first, formats / "one_slide_scanner_b.ndpi")
-    regkit.warp(alignment, folder / "b.ome.tiff", lossless=True)
-    same_tiles("One slide on two real scanners", first, regkit.Slide(folder / "b.ome.tiff", mpp=2.0), encoder)
+
+def two_scanners(folder, encoder):
+    """Their pixel size is not known. The second is resampled onto the first, whose own pixels make the tiles."""
+    first = regkit.Slide(data_folder() / "formats/one_slide_scanner_a.svs", mpp=2.0)
+    second = regkit.Slide(data_folder() / "formats/one_slide_scanner_b.ndpi")
+    rgb, flags = second.read_region((0, 0), second.size), cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    rgb = cv2.warpPerspective(rgb, regkit.align(first, second).homography, first.size, flags=flags)
+    cells = Raster(np.ones((17, 17), bool), (16 * TILE_PX, 14 * TILE_PX), TILE_PX)  # the middle of a cytospin
+    same_tiles("One slide on two real scanners", first, written(folder / "c.svs", rgb, first.mpp), cells, encoder)
 
 
 if __name__ == "__main__":
+    loaded = regkit.load_encoder((sys.argv[1:] or ["resnet50-trunc"])[0], tile_px=TILE_PX)
+    colon_accuracy(loaded)
     with tempfile.TemporaryDirectory() as place:
-        main(Path(place), *sys.argv[1:])
+        simulated_rescan(Path(place), loaded)
+        two_scanners(Path(place), loaded)

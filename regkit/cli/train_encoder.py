@@ -16,7 +16,7 @@ def encoder(
     recipe: Annotated[Path | None, option("FILE", "A recipe.toml, which the options override.")] = None,
     weights: Annotated[str | None, option("FROM", "random (the default), pretrained, or a file.")] = None,
     epochs: Annotated[int | None, option("N", "Default: 100.")] = None,
-    batch: Annotated[int | None, option("N", "Tiles a step, over all processes. Default: 128.")] = None,
+    batch: Annotated[int | None, option("N", "Tiles a step, in all. Default: 128 a GPU, or 32.")] = None,
     optimiser: Annotated[str | None, option("NAME", "sgd (the default) or lars.", "--optimiser", "--optimizer")] = None,
     learning_rate: Annotated[float | None, option("RATE", "At its peak. The default suits the batch.")] = None,
     target_mpp: Annotated[float | None, option("UM", "Pixel size of the tiles. Default: 0.5.")] = None,

@@ -57,7 +57,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def quick_networks(self, *, many: bool) -> Iterator[Network]:
-        """At lower precisions, the quickest first; but only those that are worth loading unless there are `many` tiles."""
+        """At lower precisions, the quickest first. Most are worth loading only for `many` tiles."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do the work that pays off only over many tiles."""

@@ -23,6 +23,8 @@ MAX_ENLARGEMENT = 2.1
 """A slide whose pixels are more than this many times as large as a network's lacks the detail that it learnt from."""
 MIN_TISSUE = 0.4
 """The share of a tile that has to be tissue."""
+MAX_NUMBERS = 2**30
+"""In the features of one slide: 4 GB."""
 
 Recolour = Callable[[Array], Array]
 """From a tile's RGB bytes to those that the network is given."""

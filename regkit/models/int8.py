@@ -16,7 +16,7 @@ from regkit.core.errors import RegkitError
 from regkit.models.runtime import open_session, quantisation_tools, runtime_errors
 
 SAFE_STEPS, ALL_STEPS = 64, 127
-"""Of a convolution's weight, on each side of zero. With all of them AVX2's sums of byte products overflow now and then."""
+"""Of a convolution's weight, on each side of zero. With all of them, AVX2's sums overflow now and then."""
 
 _CONVERTER_ERRORS = (ValueError, KeyError, AttributeError, AssertionError, RuntimeError, RegkitError)
 _STATIC = ("Conv", "Add", "Relu", "MaxPool")

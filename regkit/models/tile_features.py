@@ -14,9 +14,11 @@ from regkit.core.progress import Progress, no_progress
 from regkit.core.raster import Raster
 from regkit.models.encoders import DEFAULT_MPP, Encoder, load_encoder
 from regkit.models.inference import (
+    MAX_NUMBERS,
     MIN_TISSUE,
     Network,
     Recolour,
+    TileOutputs,
     network_grid,
     run_on_images,
     run_on_slide,
@@ -33,6 +35,7 @@ MAX_TILES = 2_000_000
 
 _WORST_COSINE = 0.985
 _CHECKED_TILES = 12
+_ROUND_SHARE, _MAX_ROUNDS = 0.02, 10
 _MANY_TILES = 64  # fewer are not worth the check
 
 
@@ -91,12 +94,17 @@ def tile_features(
         if not len(grid):
             cause = f"no tile of {input_mpp * encoder.input_px:.0f} µm is filled with tissue"
             raise RegkitError(cause, "Check the slide and its pixel size, or use smaller tiles", slide.path)
+        if len(grid) * encoder.width > MAX_NUMBERS:
+            cause = f"the features of its {len(grid):,} tiles would be over {MAX_NUMBERS * 4 >> 30} GB"
+            raise RegkitError(cause, "Give larger tiles or a longer stride", slide.path)
         recolour = adapt(slide, tiles if len(tiles) else grid) if adapt else None
         network, cosine = _quickest_faithful(encoder, slide, grid, recolour)
         found = run_on_slide(network, slide, grid, recolour=recolour, progress=progress)
         if not np.isfinite(found.features).all():
             cause = f"{encoder.name} gives it features that are not numbers ({network.precision})"
             raise RegkitError(cause, "Try --exact, or check the weights", slide.path)
+        if cosine is not None:
+            _redo_oddest(encoder.network, slide, found, recolour)
         cut_mpp = grid.downsample * slide.require_mpp() / shrinking
         return TileFeatures(found.grid, found.features, cut_mpp, found.unreadable, network.precision, cosine)
 
@@ -127,3 +135,17 @@ def _quickest_faithful(
         if found.mean() - 1.5 * found.std() / len(found) ** 0.5 >= MIN_COSINE and found.min() >= _WORST_COSINE:
             return network, round(float(found.mean()), 5)
     return encoder.network, None
+
+
+def _redo_oddest(exact: Network, slide: Slide, found: TileOutputs, recolour: Recolour | None) -> None:
+    """Rounding moves the least typical tiles most. They get fp32's features, until a round has none that needed it."""
+    features, count = found.features, math.ceil(_ROUND_SHARE * len(found.features))
+    order = np.argsort(cosines(features, features.mean(axis=0, keepdims=True)), kind="stable")
+    for start in range(0, min(_MAX_ROUNDS * count, len(order)), count):
+        rows = np.sort(order[start : start + count])
+        again = run_on_slide(exact, slide, found.grid.select(rows), recolour=recolour).features
+        if len(again) < len(rows):  # a tile could be read only once
+            return
+        worst, features[rows] = cosines(features[rows], again).min(), again
+        if worst >= MIN_COSINE:
+            return

@@ -51,10 +51,7 @@ class Adaptation:
         if self.method == "fourier":
             return partial(_with_amplitudes, self.values.astype(np.float32))
         # One curve for the whole slide. Matched one by one, its tiles would lose their differences.
-        curves = [
-            np.interp(np.arange(256), [-1, *own, 256], [-1, *wanted, 256])
-            for own, wanted in zip(_landmarks(sample()), self.values, strict=True)
-        ]
+        curves = [_curve(own, wanted) for own, wanted in zip(_landmarks(sample()), self.values, strict=True)]
         table = np.stack(curves, axis=1).round().clip(0, 255).astype(np.uint8)[:, None]
         return lambda rgb: cv2.LUT(rgb, table)
 
@@ -90,7 +87,13 @@ def _landmarks(tiles: Sequence[Array]) -> Array:
     stained = stained if len(stained) > 100 else pixels.reshape(-1, 3)
     below = [np.cumsum(np.bincount(channel + 1, minlength=257)) / len(stained) for channel in stained.T.astype(int)]
     quantiles = np.array([np.interp(_SHARES, shares, np.arange(257) - 0.5) for shares in below])
-    return np.column_stack([quantiles, np.maximum(glass, quantiles[:, -1] + 0.1)])
+    return np.column_stack([quantiles, glass])
+
+
+def _curve(own: Array, wanted: Array) -> Array:
+    """Through the landmarks. Some scanners make pink brighter than glass in red; it is the glass that has to match."""
+    is_kept = np.append((own[:-1] < own[-1] - 1) & (wanted[:-1] < wanted[-1] - 1), True)
+    return np.interp(np.arange(256), [-1, *own[is_kept], 256], [-1, *wanted[is_kept], 256])
 
 
 @lru_cache(maxsize=8)

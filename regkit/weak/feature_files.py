@@ -1,5 +1,6 @@
 """Feature files: regkit's own, CLAM's, TRIDENT's, STAMP's, and bare tensors in `.pt` files."""
 
+import io
 import json
 import pickle
 import zipfile
@@ -15,21 +16,24 @@ import numpy as np
 from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
-from regkit.core.files import StrPath, atomic_path, require_file
+from regkit.core.files import StrPath, require_file, write_bytes
 from regkit.core.version import __version__
+from regkit.models.inference import MAX_NUMBERS
 from regkit.slides.record import SlideRecord
 from regkit.weak.bag import Bag, usual_step
 from regkit.weak.provenance import Provenance
 
 SUFFIXES = (".h5", ".hdf5", ".pt")
 """In order of preference, where a slide has several files."""
-MAX_NUMBERS = 2**30
-"""In one file: 4 GB of features."""
 
 _FORMAT_VERSION = 1
 _MPP_AT_1X = 10.0  # as TRIDENT converts magnifications
 _AGAIN = "Copy it again, or embed the slide again"
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, RuntimeError, EOFError, OverflowError)
+
+
+class DamagedFileError(RegkitError):
+    """A file cannot be read as HDF5, so replacing it loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,14 @@ def read_bag(path: StrPath) -> Bag:
 
 def write_bag(path: StrPath, bag: Bag) -> None:
     """Write HDF5 in the layout of CLAM and TRIDENT, with the provenance beside it."""
-    path, made = Path(path), bag.provenance
-    with atomic_path(path) as partial, h5py.File(partial, "w") as file:
+    content = io.BytesIO()  # HDF5 itself takes a full disk badly, and wants locks that some file systems lack
+    _fill(content, Path(path), bag)
+    write_bytes(path, content.getvalue())
+
+
+def _fill(content: io.BytesIO, path: Path, bag: Bag) -> None:
+    made = bag.provenance
+    with h5py.File(content, "w") as file:
         file.attrs.update(format_version=_FORMAT_VERSION, regkit_version=__version__, notes=json.dumps(bag.notes))
         file.attrs["provenance"] = json.dumps(made.to_json())
         features = file.create_dataset("features", data=np.asarray(bag.features, np.float32))
@@ -128,7 +138,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with h5py.File(path, "r", locking=False) as file:  # network drives often refuse locks
             yield file
     except _DAMAGE as error:
-        raise RegkitError("is not an HDF5 feature file, or is damaged", _AGAIN, path) from error
+        raise DamagedFileError("is not an HDF5 feature file, or is damaged", _AGAIN, path) from error
 
 
 def _features(file: Any, path: Path) -> Any:

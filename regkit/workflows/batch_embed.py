@@ -48,7 +48,7 @@ def batch_embed(
         for problem in case.problems:
             runner.tell(f"{case.name}: {problem}")
     with batch_in(folder, "batch embed", sheet) as batch:
-        embedder.check_folder(folder, [folder / f"{name}.h5" for name in names])
+        embedder.check_folder(folder)
         embedder.encoder.prepare()  # once, not in each worker
         _void_receipts(folder, jobs, embedder)
         work = partial(_embed, made, exact, folder)

@@ -18,7 +18,7 @@ from regkit.slides.record import SlideRecord
 from regkit.slides.slide import Slide, check_mpp, opened
 from regkit.stains.adaptation import Adaptation, check_method
 from regkit.weak.bag import Bag
-from regkit.weak.feature_files import BagHeader, find_feature_files, read_header, write_bag
+from regkit.weak.feature_files import BagHeader, DamagedFileError, read_header, write_bag
 from regkit.weak.provenance import Provenance, check_compatible
 from regkit.workflows.adapting import NONE, adaptation_to, fitted_to
 
@@ -121,13 +121,10 @@ class Embedder:
             write_bag(output, bag)
         return bag
 
-    def check_folder(self, folder: Path, outputs: Sequence[Path]) -> None:
-        """Refuse a folder whose other feature files were made otherwise."""
+    def check_folder(self, folder: Path) -> None:
+        """Refuse a folder whose features were made otherwise. They would be mixed with the new ones, or lost."""
         check_folder(folder, [], [])
-        others, replaced = [], set(outputs)
-        with suppress(RegkitError):
-            others = [path for path in find_feature_files(folder).values() if path not in replaced]
-        for path in (path for path in others if path.suffix != ".pt"):
+        for path in folder.glob("[!.]*.h5"):
             try:
                 made = read_header(path).provenance
             except RegkitError:
@@ -135,7 +132,8 @@ class Embedder:
             try:
                 check_compatible(self.provenance, made, path, against="this run")
             except RegkitError as error:
-                raise RegkitError(error.cause, "Choose another output folder, or embed that slide too", path) from error
+                fix = "Choose another output folder, or add to these features with --like and this file"
+                raise RegkitError(error.cause, fix, path) from error
 
 
 @dataclass(frozen=True)
@@ -177,7 +175,7 @@ def embed(
         if output_dir is None:
             return embedder.bag(slide, progress)
         output = Path(output_dir) / f"{slide_ids([slide.path])[0]}.h5"
-        embedder.check_folder(Path(output_dir), [output])
+        embedder.check_folder(Path(output_dir))
         return embedder.write(slide, output, progress)
 
 
@@ -201,7 +199,7 @@ def embed_all(
     """Write a file for each path and pixel size, unless it is there already. A bad slide does not stop the rest."""
     slides = list(dict.fromkeys(slides))
     outputs = [folder / f"{name}.h5" for name in slide_ids([path for path, _ in slides])]
-    embedder.check_folder(folder, outputs)
+    embedder.check_folder(folder)
     for place, ((path, mpp), output) in enumerate(zip(slides, outputs, strict=True)):
 
         def overall(done: int, total: int, place: int = place) -> None:
@@ -233,14 +231,16 @@ def slide_ids(paths: Sequence[Path], prefixes: Sequence[str] | None = None) -> l
 
 
 def _check_replaceable(output: Path, slide: Slide) -> None:
+    if not output.exists() or not output.stat().st_size:
+        return
     try:
         header = read_header(output)
-    except RegkitError as error:
-        if "coordinates of tiles" not in error.cause:  # there is none, or it is damaged
-            return
+    except DamagedFileError:
+        return
+    except RegkitError:
         header = None
     fix = "Remove it, or choose another output folder"
     if not (header and header.slide):
-        raise RegkitError("was not written by `regkit embed`, and would be lost", fix, output)
+        raise RegkitError("was not written by this regkit's `embed`, and would be lost", fix, output)
     if not header.slide.describes(slide) and header.slide.path.resolve() != slide.path.resolve():
         raise RegkitError(f"holds the features of another slide, {header.slide.path}", fix, output)

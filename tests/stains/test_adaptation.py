@@ -27,6 +27,13 @@ def test_histogram_matching_leaves_glass_unstained_on_a_slide_with_more_of_it():
     assert np.abs(np.int16([recolour(rgb) for rgb in gappy]) - gappy).mean() < 1.5
 
 
+def test_glass_becomes_the_references_even_if_the_stain_is_brighter_in_one_channel():
+    sparse = np.full((128, 128, 3), (232, 228, 226), np.uint8)
+    sparse[:24] = np.random.default_rng(0).integers((238, 150, 190), (252, 200, 220), (24, 128, 3))
+    recolour = Adaptation.to("histogram", TILES).fitted(lambda: [sparse])
+    assert recolour(sparse)[-1, -1].tolist() == pytest.approx([245] * 3, abs=4)
+
+
 def test_fourier_adaptation_is_the_papers_swap_of_low_amplitudes():
     source, reference = (rgb // 2 + 60 for rgb in invented_tiles(224)[1:3])
     own, other = (np.fft.fft2(each, axes=(0, 1)) for each in (source, reference))

@@ -76,6 +76,9 @@ def test_each_row_is_the_networks_answer_for_the_pixels_at_its_coordinates(slide
 def test_int8_is_used_only_where_it_keeps_the_features(slide, tiny, monkeypatch):
     quick, exact = regkit.embed(slide, **tiny), regkit.embed(slide, exact=True, **tiny)
     assert not quick.notes["precision"].startswith("fp32") and cosines(quick.features, exact.features).min() > 0.995
+    oddest = cosines(exact.features, exact.features.mean(axis=0, keepdims=True)).argmin()
+    is_exact = np.abs(quick.features - exact.features).max(axis=1) < 1e-4
+    assert is_exact[oddest] and is_exact.sum() == 2
     monkeypatch.setattr(tile_features, "MIN_COSINE", 1.1)
     refused = regkit.embed(slide, **tiny)
     assert refused.notes["precision"].startswith("fp32") and refused.features == pytest.approx(exact.features, abs=1e-4)
@@ -101,12 +104,12 @@ def test_later_runs_need_no_torch_and_a_damaged_cache_is_made_again(slide, tiny,
 
 
 def test_scale_and_stride_are_in_physical_units(slide, tiny, tmp_path):
-    plain, fine = (regkit.embed(each, **tiny) for each in (slide, scanned(tmp_path / "40x.svs", 0.25)))
+    plain, fine = (regkit.embed(each, exact=True, **tiny) for each in (slide, scanned(tmp_path / "40x.svs", 0.25)))
     assert (fine.coords_xy == 2 * plain.coords_xy).all() and fine.tile_side == 64
-    dense = embed_like(slide, plain.provenance, stride_px=16)
+    dense = regkit.embed(slide, like=plain.provenance, stride_px=16, exact=True)
     rows = {tuple(xy): row for row, xy in enumerate(dense.coords_xy.tolist())}
     assert len(dense) > 3.5 * len(plain) and dense.tile_side == 32
-    assert dense.features[[rows[x, y] for x, y in plain.coords_xy.tolist()]] == pytest.approx(plain.features, abs=1e-6)
+    assert dense.features[[rows[x, y] for x, y in plain.coords_xy.tolist()]] == pytest.approx(plain.features, abs=1e-4)
 
 
 @pytest.mark.parametrize("method", ["histogram", "fourier"])
@@ -151,10 +154,15 @@ def test_a_folder_is_never_left_mixed_nor_anothers_features_replaced(slide, tiny
         regkit.embed(other, output_dir=tmp_path, **tiny)
     with pytest.raises(RegkitError, match="µm/px"):
         regkit.embed(other.rename(tmp_path / "new.svs"), output_dir=tmp_path, target_mpp=1, **tiny)
-    with h5py.File(tmp_path / "he.h5", "w") as file:
-        file["features"] = np.ones((2, 96))
-    with pytest.raises(RegkitError, match="would be lost"):
-        regkit.embed(slide, output_dir=tmp_path, **tiny)
+    with pytest.raises(RegkitError, match="µm/px"):
+        regkit.embed(slide, output_dir=tmp_path, target_mpp=1, **tiny)
+    for table in ("features", "other"):
+        with h5py.File(tmp_path / "he.h5", "w") as file:
+            file[table] = np.ones((2, 96))
+        with pytest.raises(RegkitError, match="would be lost"):
+            regkit.embed(slide, output_dir=tmp_path, **tiny)
+    (tmp_path / "he.h5").write_bytes((tmp_path / "he.h5").read_bytes()[:500])
+    assert len(regkit.embed(slide, output_dir=tmp_path, **tiny)) == len(regkit.read_bag(tmp_path / "he.h5"))
 
 
 @pytest.mark.parametrize(

@@ -69,12 +69,14 @@ def test_an_interrupted_run_ends_with_the_weights_of_a_whole_one(tiles, tmp_path
     assert "step 1 of 2" in lines[0] and not (tmp_path / "e/unfinished.safetensors").exists()
 
 
-def test_a_collapse_is_measured_and_told(tiles, tmp_path, monkeypatch):
+def test_a_collapse_is_measured_and_told(tmp_path):
     rows = torch.randn(256, 64, generator=torch.Generator().manual_seed(0))
     assert spread_of(rows) > 0.95 and spread_of(rows + 20) < 0.1
-    monkeypatch.setattr("regkit.models.simsiam.network.spread_of", lambda rows: spread_of(rows + 20))
-    options = ["-o", str(tmp_path), "--backbone", "resnet18", "--tile-px", "32", "--epochs", "1"]
-    done = CliRunner().invoke(app, ["train", "encoder", str(tiles), *options])
+    for index in range(8):
+        Image.new("RGB", (32, 32), "pink").save(tmp_path / f"{index}.png")
+    (tmp_path / "r.toml").write_text('backbone = "resnet18"\ntile_px = 32\nepochs = 1\ncolour_jitter = 0')
+    options = ["-o", str(tmp_path / "e"), "--recipe", str(tmp_path / "r.toml")]
+    done = CliRunner().invoke(app, ["train", "encoder", str(tmp_path), *options])
     assert done.exit_code == 3 and "collapsing" in done.stdout and "Use it" not in done.stdout
 
 

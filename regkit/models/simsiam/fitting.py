@@ -28,6 +28,7 @@ COLLAPSED = 0.5
 SAVE_EVERY_S = 60.0
 
 _WARM_UP = 0.05
+_BATCH = {"cpu": 32, "cuda": 128}  # for each process
 
 
 class Training:
@@ -43,7 +44,8 @@ class Training:
     ) -> None:
         self.network = network.to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._tiles, self._recipe, self._processes, self._key = tiles, recipe, processes, key
-        self._own_batch = min(recipe.batch, n_tiles) // processes.count
+        asked = recipe.batch or _BATCH[processes.device] * processes.count
+        self._own_batch = min(asked, n_tiles) // processes.count
         if self._own_batch < 2:
             raise RegkitError(f"a batch leaves under 2 tiles for each of {processes.count} processes", "Give more")
         self.batch = self._own_batch * processes.count
@@ -51,14 +53,9 @@ class Training:
         self.dtype = fastest_dtype(processes.device) if recipe.mixed_precision else torch.float32
         rate, self._decay = OPTIMISERS[recipe.optimiser]
         self._rate = recipe.learning_rate or rate * self.batch / 256
-        self._optimiser = torch.optim.SGD(
-            [
-                {"params": [*network.backbone.parameters(), *network.projector.parameters()]},
-                {"params": network.predictor.parameters()},
-            ],
-            momentum=0.9,
-            weight_decay=self._decay * (recipe.optimiser == "sgd"),
-        )
+        groups = [*network.backbone.parameters(), *network.projector.parameters()], [*network.predictor.parameters()]
+        decay = self._decay * (recipe.optimiser == "sgd")  # LARS adds its own
+        self._optimiser = torch.optim.SGD([{"params": each} for each in groups], momentum=0.9, weight_decay=decay)
         for weights in network.parameters():
             self._optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
         self._scaler = torch.amp.GradScaler(processes.device, enabled=self.dtype == torch.float16)

@@ -24,7 +24,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """A `crop_px`, `target_mpp` or `learning_rate` of 0 is left to the default. `batch` counts all processes."""
+    """A number that is 0, the seed and the jitter apart, is left to the default. `batch` counts all processes."""
 
     backbone: str = "resnet50"
     weights: str = "random"
@@ -33,7 +33,7 @@ class Recipe:
     target_mpp: float = 0.0
     max_tiles: int = 1000
     epochs: int = 100
-    batch: int = 128
+    batch: int = 0
     optimiser: str = "sgd"
     learning_rate: float = 0.0
     colour_jitter: float = 1.0
@@ -41,7 +41,7 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES, ("crop_px", "target_mpp", "learning_rate"))
+        check_ranges(self, _RANGES, ("crop_px", "target_mpp", "batch", "learning_rate"))
         if self.backbone.partition(".")[0] not in BACKBONES:
             raise RegkitError(f"the backbone is {self.backbone!r}", f"Give one of {', '.join(BACKBONES)}")
         if self.optimiser not in OPTIMISERS:
