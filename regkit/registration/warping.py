@@ -205,11 +205,15 @@ def tile_pairs(
 
 @dataclass(frozen=True)
 class WarpedFile:
-    """What `warp` wrote: its width and height, and its pixel size in µm if that is known."""
+    """What `warp` wrote: its width and height, and its pixel size in µm if that is known.
+
+    `blanked` is the share of the moving slide's tissue that has no counterpart, and was painted over.
+    """
 
     path: Path
     size: tuple[int, int]
     mpp: float | None
+    blanked: float
 
 
 def warp(
@@ -241,9 +245,10 @@ def warp(
             check_mpp(target_mpp, output)
         step = target_mpp / warped.require_mpp() if target_mpp else 1.0
         x, y, width, height = warped.bounds
-        written = WarpedFile(
-            Path(output), (max(1, round(width / step)), max(1, round(height / step))), target_mpp or warped.mpp
-        )
+        labels = warped.alignment.usable_mapping().moving.labels.pixels
+        blanked = int((labels == UNMATCHED).sum()) / max(int((labels != GLASS).sum()), 1)
+        size = (max(1, round(width / step)), max(1, round(height / step)))
+        written = WarpedFile(Path(output), size, target_mpp or warped.mpp, blanked)
         with claim_file(output):
             write_pyramid(
                 output,

@@ -189,3 +189,7 @@ def test_inputs_are_never_overwritten_and_a_moved_slide_can_be_named(pieces, tmp
 def test_an_absurd_pixel_size_is_refused(pieces, tmp_path, target_mpp):
     with pytest.raises(RegkitError, match="not plausible"):
         regkit.warp(pieces, tmp_path / "out.tiff", target_mpp=target_mpp)
+
+
+def test_an_export_says_how_much_tissue_it_painted_over(pieces, tmp_path):
+    assert regkit.warp(pieces, tmp_path / "out.tiff").blanked == pytest.approx(0.4, abs=0.02)
