@@ -31,7 +31,7 @@ def learning():
     found = trained("arranged", bags, aggregator="vit-wsi", compare=["abmil", "vit-wsi-nograph"], folds=2)
     report("arrangement alone: AUC of vit-wsi", found["slide"]["auc"], at_least=0.9)
     for name, own in found["compared"].items():
-        report(f"  of {name}", own["slide"]["auc"], at_most=0.65)
+        report(f"  of {name} (accuracy {own['slide']['accuracy']:.3f})", own["slide"]["auc"], at_most=0.65)
 
     bags = (planted_bag(seed % 2, seed, n_tiles=200, share=0.02) for seed in range(120))
     found = trained("planted", bags, folds=2)

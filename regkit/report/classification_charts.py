@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from regkit.analysis.classification import coverage_curve, reliability
@@ -60,7 +61,7 @@ def stopping_chart(losses: Sequence[Sequence[float]], best_epochs: Sequence[int]
 
 def _draw(panel: Axes, curves: Mapping[str, tuple[Array, Array]]) -> None:
     panel.plot([0, 1], [0, 1], ":", color="silver")
-    lines, names = [], []
+    lines, names = list[Line2D](), []
     for name, (scores, positive) in curves.items():
         if positive.any() and not positive.all():
             lines += panel.plot(*roc_curve(scores, positive)[1:], zorder=2 if lines else 3)

@@ -59,7 +59,9 @@ def fit_familiarity(summaries: Sequence[Summary], halves: Array) -> Familiarity:
     """`halves` parts the training slides by patient. The limits come from judging each half by the other."""
     distances, sizes = np.zeros((len(summaries), 2)), _sizes(summaries)
     for side in (False, True):
-        known, new = ([summaries[index] for index in np.flatnonzero(own)] for own in (halves == side, halves != side))
+        known, new = (
+            [summaries[index] for index in np.flatnonzero(own).tolist()] for own in (halves == side, halves != side)
+        )
         distances[halves != side] = _describe(known)._distances(new)
     capped = np.minimum(distances, np.quantile(distances, 0.98, axis=0))
     usual = np.array([nnls(sizes, column)[0] for column in capped.T])

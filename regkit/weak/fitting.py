@@ -134,7 +134,7 @@ class _Learner:
 
 @torch.no_grad()
 def _logits(network: Aggregator, bags: CohortBags, indices: Array) -> Array:
-    found = {}
+    found: dict[int, Array] = {}
     for part in passes(indices, bags.sizes):
         found |= dict(zip(part, network(*whole_bags(bags, part, network)).logits.cpu().numpy(), strict=True))
     return np.stack([found[index] for index in indices])

@@ -65,8 +65,8 @@ def read_labels(path: StrPath, targets: Sequence[str] = (), group: str = "", oth
             said = ", ".join(f"{cell!r} ({count})" for cell, count in unusual.items())
             notes.append(f"In {target}, {said} counted as no label. If that is a class, rename it.")
     columns = {name: _one_spelling(["" if is_missing(cell) else cell for cell in table.text(name)]) for name in extra}
-    said = zip(table.lines, table.text("slide_id"), *answers.values(), strict=True)
-    if nameless := [line for line, slide, *own in said if is_missing(slide) and any(own)]:
+    listed = zip(table.lines, table.text("slide_id"), *answers.values(), strict=True)
+    if nameless := [line for line, slide, *own in listed if is_missing(slide) and any(own)]:
         notes.append(f"Rows with a label but no slide_id are left out: {len(nameless)}, from line {nameless[0]}.")
     rows = _each_slide_once(table, {"the case": cases, "the patient": patients, **answers, **columns})
     classes = {target: tuple(sorted({cells[row] for row in rows} - {""})) for target, cells in answers.items()}

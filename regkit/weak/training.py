@@ -9,6 +9,7 @@ import torch
 from scipy.special import softmax
 
 from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
 from regkit.core.progress import Progress, no_progress
 from regkit.models.torch_network import best_device
 from regkit.weak.aggregators import new_aggregator
@@ -88,7 +89,7 @@ def train_fold(
 
 def judge_slides(model: SlideModel, task: Task, indices: Array) -> dict[int, Judgement]:
     """The model's answers for some of the task's slides."""
-    found = {}
+    found: dict[int, Judgement] = {}
     for part in passes(indices, task.bags.sizes):
         answers = model.judge_batch(*whole_bags(task.bags, part, model.network), task.bags.summaries_of(part))
         found |= dict(zip(part.tolist(), answers, strict=True))
@@ -120,5 +121,7 @@ def _new_member(task: Task, train: Array, recipe: Recipe, source: torch.nn.Modul
 def _pretrained(task: Task, split: Split, stopped: Array, recipe: Recipe, rng: np.random.Generator) -> torch.nn.Module:
     """A network for the first task, which has also not seen the patients that its fine-tuning is stopped on."""
     split = replace(split, train=split.train & ~np.isin(task.patients, task.patients[stopped]), validation=None)
+    if len(set(task.patients[split.train & (task.truth >= 0)])) < INNER_FOLDS:
+        raise RegkitError(f"fold {split.name} has too few patients with {recipe.pretrain}", "Leave out --pretrain")
     inner = inner_splits(split, task.patients, task.truth, 1, rng)
     return fit(task, [_new_member(task, inner[0][0], recipe, None)], inner, recipe, rng).network.members[0]

@@ -47,7 +47,7 @@ def ihc_labels(path: Path, files: Mapping[str, Path], targets: Sequence[str], ot
     table = read_table(path, _COLUMNS | dict.fromkeys(others, ()), {"patient": CASE["patient"]})
     slides_of, rows, records = _he_slides(path), list[int](), list[SlideRecord]()
     for row, case in enumerate(table.text("case")):
-        for record in slides_of.get(case) or slides_of.get(case.removeprefix("'"), ()):
+        for record in slides_of.get(case) or slides_of.get(case.removeprefix("'")) or ():
             rows.append(row)
             records.append(record)
     if not records:

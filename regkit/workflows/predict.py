@@ -11,7 +11,6 @@ from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath, write_result
 from regkit.core.progress import Progress, no_progress
 from regkit.core.staging import staged_folder
-from regkit.models.folder import CARD_NAME
 from regkit.slides.formats import images_in
 from regkit.weak.feature_files import SUFFIXES, find_feature_files, read_bag
 from regkit.weak.provenance import check_compatible
@@ -60,18 +59,17 @@ def predict(
         from regkit.models.torch_network import best_device
         from regkit.weak.model_folder import load_slide_models
         from regkit.workflows.predict_cohort import answer_rows, read_sheet
-        from regkit.workflows.slide_answers import PATIENTS, PREDICTIONS, side_by_side, write_answers
+        from regkit.workflows.slide_answers import PATIENTS, PREDICTIONS, refuse_strangers, side_by_side, write_answers
 
     models = [replace(each, rejects=reject) for each in load_slide_models(model, target)]
     paths = _inputs([features] if isinstance(features, str) or not isinstance(features, Sequence) else features)
     names, sizes = slide_ids(paths), _pixel_sizes(mpp, paths)
     sheet = None if labels is None else read_sheet(labels, models, names)
-    if output_dir is not None and (Path(output_dir) / CARD_NAME).exists():
-        raise RegkitError("holds a model, whose own predictions would be lost", "Choose another folder", output_dir)
     for each in models:
         each.network.to(best_device())
     files, made = (SUMMARY, PREDICTIONS, PATIENTS), models[0].provenance
     with claim_folder(output_dir, files, [labels, *paths], command="predict"):
+        refuse_strangers(output_dir, files)
         answers, cautions = list[Any](), []
         for place, path in enumerate(paths):
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from regkit.analysis.classification import coverage_curve, evaluate, share
 from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
+from regkit.core.files import StrPath
 from regkit.core.tables import as_text, write_table
 from regkit.weak.labels import GAP
 from regkit.weak.model import UNFAMILIAR, UNSURE, Judgement
@@ -71,7 +73,7 @@ def agreed(truth: Array) -> int:
 def answer_cells(judgement: Judgement, classes: Sequence[str]) -> Row:
     """An undetermined answer keeps its probabilities, but has no `call`."""
     cells: Row = {f"p_{name}": float(p) for name, p in zip(classes, judgement.probabilities, strict=True)}
-    call = None if judgement.rejected else classes[judgement.probabilities.argmax()]
+    call = None if judgement.rejected else classes[int(judgement.probabilities.argmax())]
     cells |= {"status": UNDETERMINED if judgement.rejected else DONE, "call": call, "reason": judgement.reason or None}
     return cells | {"unfamiliarity": round(judgement.unfamiliarity, 3)}
 
@@ -90,6 +92,14 @@ def side_by_side(tables: Mapping[str, Sequence[Row]], shared: Sequence[str]) -> 
                 if name not in shared:
                     own[f"p_{target}_{name[2:]}" if name.startswith("p_") else f"{target}_{name}"] = cell
     return list(joined.values())
+
+
+def refuse_strangers(folder: StrPath | None, names: Sequence[str]) -> None:
+    """Without the first of `names` the folder holds no result of this command, so the others are someone's own."""
+    if folder is not None and not (Path(folder) / names[0]).exists():
+        for path in (Path(folder) / name for name in names):
+            if path.exists():
+                raise RegkitError("is not from this command, and would be lost", "Choose another output folder", path)
 
 
 def write_answers(path: Path, rows: Sequence[Row]) -> None:

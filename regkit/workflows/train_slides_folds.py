@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from regkit.weak.training import Trained, baseline_fold, judge_slides
 from regkit.workflows.slide_answers import Scored, agreed
 
 LEVELS = ("slide", "patient")
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,12 @@ def scored(task: Task, folds: Sequence[Tested], level: str) -> Scored:
     keys, judgements = np.array(list(answers), np.int64), [own for _, own in answers.values()]
     if level == "slide":
         return Scored(judgements, task.truth[keys], task.patients[keys])
-    truth = [agreed(task.truth[split.test & (task.patients == patient)]) for patient, (split, _) in answers.items()]
-    return Scored(judgements, np.array(truth, np.int64), keys)
+    truth: dict[int, int] = {}
+    for fold in reversed(folds):
+        truth |= _by_patient(
+            task, {index: task.truth[index] for index in fold.slides}, lambda own: agreed(np.array(own))
+        )
+    return Scored(judgements, np.array([truth[patient] for patient in answers], np.int64), keys)
 
 
 def figures(task: Task, tested: Mapping[str, Sequence[Tested]], within: Mapping[str, Sequence[str]]) -> dict[str, Any]:
@@ -133,9 +139,7 @@ def _tested(task: Task, split: Split) -> Array:
     return np.flatnonzero(split.test & (task.truth != GAP))
 
 
-def _by_patient(
-    task: Task, slides: Mapping[int, Judgement], judge: Callable[[list[Judgement]], Judgement]
-) -> dict[int, Judgement]:
+def _by_patient(task: Task, slides: Mapping[int, Answer], judge: Callable[[list[Answer]], Answer]) -> dict[int, Answer]:
     grouped = defaultdict(list)
     for index, judgement in slides.items():
         grouped[int(task.patients[index])].append(judgement)

@@ -50,14 +50,16 @@ def write_report(path: Path, metrics: Metrics, scores: Mapping[str, Mapping[str,
 
 def write_index_report(path: Path, metrics: Mapping[str, Metrics], places: Mapping[str, str]) -> None:
     """A line for each target, linked to its own report."""
-    rows = ([link(target, f"{places[target]}/{REPORT}"), headline(own)] for target, own in metrics.items())
+    rows: Iterator[list[Html | str]] = (
+        [link(target, f"{places[target]}/{REPORT}"), headline(own)] for target, own in metrics.items()
+    )
     write_page(path, "Slide models", [table(["Target", "Result"], rows)])
 
 
 def _level(metrics: Metrics, level: str, scores: Mapping[str, Scored]) -> Iterator[Html]:
     ours, classes = metrics[level], metrics["classes"]
     models = {metrics["aggregator"]: metrics, metrics["baseline"]["name"]: metrics["baseline"], **metrics["compared"]}
-    tops, rows = [k for k in ours["top_k_accuracy"] if k != "1"], []
+    tops, rows = [k for k in ours["top_k_accuracy"] if k != "1"], list[list[Any]]()
     for name, own in models.items():
         found, test = own[level], own[level].get("against_model", {})
         rows.append(

@@ -27,7 +27,15 @@ from regkit.weak.split_files import split_files
 from regkit.weak.splits import Split
 from regkit.weak.training import patient_checksums, train_fold
 from regkit.workflows.batch import distinct_names
-from regkit.workflows.slide_answers import PATIENTS, PREDICTIONS, Row, answer_cells, side_by_side, write_answers
+from regkit.workflows.slide_answers import (
+    PATIENTS,
+    PREDICTIONS,
+    Row,
+    answer_cells,
+    refuse_strangers,
+    side_by_side,
+    write_answers,
+)
 from regkit.workflows.train_slides_cohort import Cohort, first_names, make_splits
 from regkit.workflows.train_slides_folds import Tested, figures, first_answers, run_baseline, run_fold, scored
 from regkit.workflows.train_slides_report import REPORT, write_index_report, write_report
@@ -79,6 +87,7 @@ def run_study(
     splits = make_splits(cohort, study.recipe, study.group, study.split_file, seen)
 
     with claim_folder(folder, names, inputs, command=COMMAND):
+        refuse_strangers(folder, names)
         stages = _stages(1 + len(targets) * (len(splits) * (1 + len(study.rivals)) + (len(splits) > 1)), progress)
         bags = CohortBags(cohort.files, next(stages))
         cohort.notes.extend(_cautions(study, bags))

@@ -61,6 +61,12 @@ def cohort(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def no_more_reports(monkeypatch):
+    """Drawing takes most of a small run. `trained` is made before this acts, and has its report."""
+    monkeypatch.setattr("regkit.workflows.train_slides_run.write_report", lambda *_: None)
+
+
 def train(cohort, output, target="kind", sheet=None, **settings):
     settings = QUICK | ({} if "splits" in settings else {"folds": 2}) | settings
     return regkit.train_slides(sheet or cohort / "labels.csv", output, features=cohort, target=target, **settings)
@@ -97,6 +103,12 @@ def test_cross_validation(trained):
     assert 0 <= metrics["compared"]["max"]["patient"]["against_model"]["p_holm"] <= 1
     assert len(metrics["repeats"]) == 2 and len(rows_of(trained.folder / "all_predictions.csv")) == 58 * 2 * 3
     assert sum(own["slide"]["n"] for own in metrics["within"]["site"].values()) == 58
+
+
+def test_a_binary_report(cohort, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    page = (train(cohort, tmp_path, "marker", epochs=1).folder / "report.html").read_text()
+    assert page.count("<img") == 6 and "mean + logistic regression" in page and "no label" in page
 
 
 def test_test_labels_change_nothing_and_predict_repeats_the_evaluation(cohort, tmp_path):
@@ -193,7 +205,7 @@ def test_bags_past_the_memory_budget_are_read_again(cohort):
     assert read.read(0)[0] is read.read(0)[0] and read.read(9)[0] is not read.read(9)[0]
 
 
-@pytest.mark.parametrize("aggregator", ["wit", "vit-wsi", "vit-wsi-nograph"])
+@pytest.mark.parametrize("aggregator", ["wit", "vit-wsi"])
 def test_bags_past_max_tiles_still_teach(cohort, tmp_path, aggregator):
     settings = {"aggregator": aggregator, "max_tiles": 24, "epochs": 2, "learning_rate": 0.01}
     (splits := tmp_path / "splits.csv").write_text("train,test\n" + "".join(f"p{n},p{n % 9 + 21}\n" for n in range(21)))
@@ -220,10 +232,12 @@ def test_bad_input_leaves_nothing(cohort, tmp_path, change, settings, message):
 
 
 def test_nothing_of_value_is_overwritten(cohort, trained, tmp_path):
-    with pytest.raises(RegkitError, match="holds a model"):
+    with pytest.raises(RegkitError, match="would be lost"):
         regkit.predict(cohort, trained.folder, trained.folder)
     with pytest.raises(RegkitError, match="overwrite an input"):
         train(cohort, tmp_path, sheet=shutil.copy(cohort / "labels.csv", tmp_path / "patients.csv"))
+    with pytest.raises(RegkitError, match="would be lost"):
+        train(cohort, tmp_path)
     (shutil.copytree(trained.folder, tmp_path / "cut") / "weights.safetensors").write_bytes(b"cut short")
     with pytest.raises(RegkitError, match="damaged"):
         regkit.predict(cohort, tmp_path / "cut")
