@@ -30,7 +30,7 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]],
 
 def cache_folder(name: str, weights: Path | None, tile_px: int | None) -> Path:
     """Where this encoder's copies belong. Local files that change get another place."""
-    local = [path for path in (Path(name.removeprefix("local-dir:")), weights) if path and os.path.exists(path)]  # noqa: PTH110
+    local = [path for path in (Path(name.removeprefix("local-dir:")), weights) if path and path.is_absolute()]
     files = [file for path in local for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
     stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     key = hashlib.sha256(repr([__version__, name, str(weights), tile_px, stamps]).encode()).hexdigest()[:24]

@@ -13,7 +13,7 @@ from regkit.models.preprocessing import Preprocessing
 
 def is_transformers_model(name: str) -> bool:
     """Whether a folder, or a hub repository, is in that format rather than timm's."""
-    if ":" in name or name.startswith("timm/") or not ("/" in name or Path(name).is_dir()):
+    if ":" in name or name.startswith("timm/") or not ("/" in name or Path(name, "config.json").exists()):
         return False
     with loading(name):
         return "model_type" in _settings(name, "config.json")

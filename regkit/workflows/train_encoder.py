@@ -90,13 +90,14 @@ def train_encoder(
         training.run(folder / CHECKPOINT_NAME, progress, tell)
 
         start = plan.weights if plan.weights in (PRETRAINED, RANDOM) else "a file's"
+        sources = f"{len(files):,} files" if len(files) > 1 else "one slide"
         card = ModelCard(
             ENCODER,
             (),
             mpp=tiles.mpp or UNKNOWN_MPP,
             tile_px=plan.tile_px,
             weights=TORCH_NAME,
-            trained_on=f"{count:,} tiles of {len(files):,} files, by SimSiam from {start} weights",
+            trained_on=f"{count:,} tiles of {sources}, by SimSiam from {start} weights",
             preprocessing=asdict(network.backbone.preprocessing),
             settings={"backbone": plan.backbone, "recipe": asdict(replace(plan, weights=start))},
         )

@@ -7,11 +7,12 @@ import torch
 import regkit
 from regkit import RegkitError
 from regkit.models.backbones import RANDOM
-from regkit.models.encoder_cache import invented_tiles
+from regkit.models.encoder_cache import cache_folder, invented_tiles
 from regkit.models.encoder_modules import PresetBackbone
 from regkit.models.inference import run_on_images
 from regkit.models.presets import PRESETS, preset_name
 from regkit.models.tile_features import cosines
+from regkit.models.transformers_backbone import is_transformers_model
 
 # Features a tile, and millions of weights, as their makers state them.
 SIZES = {
@@ -49,6 +50,14 @@ def test_each_preset_has_its_makers_shape(name, monkeypatch):
 def test_presets_answer_to_other_tools_names():
     names = ("UNI_v1", "hf-hub:MahmoodLab/uni", "hoptimus0", "resnet50_trunc", "timm/resnet50.tv_in1k", "resnet50")
     assert [preset_name(name) for name in names] == ["uni", "uni", "h-optimus-0", "resnet50-trunc", None, None]
+
+
+def test_an_output_folder_may_bear_the_encoders_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = cache_folder("resnet18", None, None)
+    (tmp_path / "resnet18").mkdir()
+    (tmp_path / "resnet18/a.h5").touch()
+    assert cache_folder("resnet18", None, None) == before and not is_transformers_model("resnet18")
 
 
 def test_random_weights_never_reach_a_result(tmp_path):

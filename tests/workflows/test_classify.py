@@ -13,9 +13,11 @@ from PIL import Image
 
 import regkit
 from regkit import RegkitError
-from regkit.models.inference import run_on_images
+from regkit.models.inference import run_on_images, sample_tiles
+from regkit.models.training.examples import Example, TileSet
 from regkit.slides.annotations.files import read_annotations
 from regkit.slides.pyramid import write_pyramid
+from regkit.workflows.adapting import stored_colours
 from regkit.workflows.viewing.folder import ResultFolder
 
 GLASS, PINK, PURPLE, BLUE = (243, 243, 243), (225, 140, 200), (130, 70, 170), (90, 110, 190)
@@ -224,7 +226,9 @@ def test_adaptation_rescues_another_scanners_slide_and_a_model_can_store_the_cho
 
     with pytest.raises(RegkitError, match="does not store the colours"):
         regkit.classify(other, model, adapt="histogram")
-    stored = {"adapt": "histogram", "colours": {"histogram": adapted.settings["adaptation"]["values"]}}
+    with regkit.Slide(slide) as scan:
+        images = sample_tiles(scan, adapted.grid, len(adapted.grid))
+    stored = stored_colours(TileSet([Example.of(rgb, "", "") for rgb in images], (), 32, 2.0), "histogram", "")
     edited(model, settings=json.loads((model / "model.json").read_text())["settings"] | stored)
     assert regkit.classify(other, model).tile_counts == adapted.tile_counts
     assert regkit.classify(other, model, adapt="none").settings["adaptation"] is None
