@@ -22,7 +22,7 @@ from regkit.slides.record import SlideRecord
 from regkit.slides.source import Box
 
 SIDE = 50_000
-PLAIN_JSON = "import json, sys; open(sys.argv[2], 'w').write(json.dumps(json.load(open(sys.argv[1]))))"
+PLAIN_SCRIPT = Path(__file__).with_name("transfer_plain.py")
 
 
 def rippled_alignment():
@@ -84,7 +84,7 @@ def main(cells=500_000):
         ours = measure(
             *REGKIT, "transfer", folder / "alignment.json", folder / "cells.geojson", "-o", folder / "a.json"
         )
-        plain = measure(sys.executable, "-c", PLAIN_JSON, folder / "cells.geojson", folder / "b.json")
+        plain = measure(sys.executable, PLAIN_SCRIPT, folder / "cells.geojson", folder / "b.json")
     print(f"{cells:,} cells with nuclei\n  regkit transfer: {ours}\n  json.load and json.dumps: {plain}")
     report("  CPU time, as a multiple of that", ours.cpu_s / plain.cpu_s, at_most=3)
 
