@@ -27,7 +27,7 @@ def simulated(folder):
         write_outlines(
             section.write(folder / f"slides/{seed}.svs").with_suffix(".json"), {"glioma": section.lesion_outline()}
         )
-    options = ["--rest", "brain", "--tile-um", 112, "--max-tiles", 16]
+    options = ["--rest", "brain", "--tile-um", 112, "--max-tiles", 16, "--head-only"]
     measure(*REGKIT, "train", "tiles", folder / "slides", *options, "-o", folder / "model")
     return [Section(Block(0, 5000), mpp=0.5).write(folder / "he.svs"), folder / "model"]
 

@@ -22,12 +22,12 @@ from regkit.slides.annotations.geometry import traced
 from regkit.slides.annotations.model import Annotations
 
 RECIPES = Path(__file__).parent.parent / "classifiers"
-SMALL = ["--weights", "random", "--tile-um", 96, "--tile-px", 32]
+SMALL = ["--weights", "random", "--tile-um", 80, "--tile-px", 32]
 # For each model: the stains with the class of their lesion, the class of other tissue, slides, and how it trains.
 MODELS = {
     "he": ({"glioma": HE}, "gray matter", 20, ["--max-tiles", 30, "--epochs", 8, "--learning-rate", 0.0002]),
     "idh1": ({"mutated": IDH1_MUTANT, "negative": IDH1_WILDTYPE}, "negative", 8, ["--max-tiles", 30, "--epochs", 4]),
-    "atrx": ({"retained": ATRX_RETAINED, "lost": ATRX_LOST}, "retained", 8, ["--max-tiles", 30, "--epochs", 4]),
+    "atrx": ({"retained": ATRX_RETAINED, "lost": ATRX_LOST}, "retained", 8, ["--max-tiles", 30, "--epochs", 8]),
 }
 UNSEEN_SLIDES, UNSEEN_CASES = 6, 12
 

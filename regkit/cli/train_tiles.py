@@ -19,9 +19,9 @@ def tiles(
     weights: Annotated[str | None, option("FROM", "pretrained (the default), random, or a file.")] = None,
     finetune: Annotated[
         bool | None,
-        typer.Option("--finetune/--head-only", help="Train the network itself, or only its head (the default)."),
+        typer.Option("--finetune/--head-only", help="Train the network itself (the default), or only its head."),
     ] = None,
-    epochs: Annotated[int | None, option("N", "The most epochs to fine-tune for. Default: 20.")] = None,
+    epochs: Annotated[int | None, option("N", "The most epochs to fine-tune for. Default: 4 to 20.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "At its peak. The default suits the backbone.")] = None,
     tile_um: Annotated[float | None, option("UM", "Side of the tiles cut from slides. Default: 516.")] = None,
     tile_px: Annotated[int | None, option("PX", "Side of the network's input. Default: 224.")] = None,

@@ -6,12 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from regkit.core.claims import claim_folder
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
-from regkit.core.files import StrPath, check_folder, write_result
+from regkit.core.files import StrPath, write_result
 from regkit.core.progress import Progress, no_progress
+from regkit.core.staging import staged_folder
 from regkit.models.classifier import CHECKPOINT_NAME, INT8_NAME, REFERENCES_NAME, TORCH_NAME, load_classifier
-from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, UNKNOWN_MPP, ModelCard
+from regkit.models.folder import CARD_NAME, TILE_CLASSIFIER, UNKNOWN_MPP, ModelCard, read_model, refuse_other_model
 from regkit.models.inference import run_on_images
 from regkit.models.recipes import recipe_with
 from regkit.models.training.examples import TileSet, split
@@ -25,7 +27,7 @@ from regkit.workflows.train_tiles_report import figures, write_report
 REPORT_NAME = "report.html"
 
 _WEIGHTS_NAME = "weights.onnx"
-_FILES = (CARD_NAME, METRICS_NAME, REPORT_NAME, _WEIGHTS_NAME, INT8_NAME, TORCH_NAME, REFERENCES_NAME, CHECKPOINT_NAME)
+_FILES = (CARD_NAME, METRICS_NAME, REPORT_NAME, _WEIGHTS_NAME, INT8_NAME, TORCH_NAME, REFERENCES_NAME)
 _LESION = re.compile(r"lesion|tumou?r|cancer|metasta|malignant|(?:carcin|gli|blast|cyt|meningi|schwann|ependym)oma")
 _NOT_LESION = re.compile(r"\b(?:no|non|not|peri|free|normal|benign|adjacent)\b|^(?:non|peri)|stroma|necro")
 _STAINED = re.compile(r"(?<![a-z])(?:positive|pos|retained|preserved|stained|mutated|mutant)$|\+$")
@@ -52,13 +54,24 @@ def train_tiles(
         test: Like `data`, measured once at the end.
     """
     plan: Recipe = recipe_with(recipe, TILE_CLASSIFIER, Recipe, settings)
+    plan = replace(plan, stages=plan.stages or (1 if plan.finetune and not plan.from_scratch else 4))
     folder, rename = Path(output_dir), rename or {}
     if mpp is not None:
         check_mpp(mpp)
-    check_folder(folder, _FILES, [data, test, plan.weights])
-    tiles = read_tiles(data, plan, mpp=mpp, rename=rename, progress=progress)
+    refuse_other_model(folder, TILE_CLASSIFIER)
+    with claim_folder(folder, [*_FILES, CHECKPOINT_NAME], [data, test, plan.weights]):
+        tiles = read_tiles(data, plan, mpp=mpp, rename=rename, progress=progress)
+        tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)
+        metrics = _train(tiles, tested, plan, data, folder, progress)
+        (folder / CHECKPOINT_NAME).unlink(missing_ok=True)
+        return TrainedModel(read_model(folder), metrics | {"notes": [*tiles.notes, *metrics["notes"]]})
+
+
+def _train(
+    tiles: TileSet, tested: TileSet | None, plan: Recipe, data: StrPath, folder: Path, progress: Progress
+) -> dict[str, Any]:
+    """Write the model's folder, and return its metrics."""
     training, validation = split(tiles, plan.validation, plan.seed, by_patient=plan.split == "patients", source=data)
-    tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)
     roles = _roles(tiles.classes, plan, data)
     roles |= stored_colours(training, plan.adapt, roles["positive_class"])
 
@@ -89,25 +102,23 @@ def train_tiles(
         settings={"output": "logits", **roles, "backbone": plan.backbone, "stages": plan.stages}
         | {"recipe": asdict(replace(plan, weights=start, patient_pattern=""))},
     )
-    model, logits = export(network, card, training, validation, folder)
-    (folder / CHECKPOINT_NAME).unlink(missing_ok=True)
-
     by_patient = plan.split == "patients" and all(example.patient for example in tiles.examples)
-    metrics: dict[str, Any] = {
-        "measured_on": f"{_described(validation)} that were set aside",
-        "split": "patients" if by_patient else "tiles",
-        "classes": tiles.classes,
-        "training_tiles": training.counts.tolist(),
-        "validation": figures(logits, validation),
-        "history": [asdict(epoch) for epoch in history],
-    }
-    if tested:
-        network_for_test = load_classifier(folder).network(exact=True)
-        metrics["test"] = figures(run_on_images(network_for_test, (e.rgb for e in tested.examples)).logits, tested)
-    metrics["notes"] = _cautions(metrics, validation, tiles, tested)
-    write_result(folder / METRICS_NAME, metrics, format_version=1)
-    write_report(folder / REPORT_NAME, model.card, metrics)
-    return TrainedModel(model, metrics | {"notes": [*tiles.notes, *metrics["notes"]]})
+    with staged_folder(folder, _FILES) as staged:
+        metrics: dict[str, Any] = {
+            "measured_on": f"{_described(validation)} that were set aside",
+            "split": "patients" if by_patient else "tiles",
+            "classes": tiles.classes,
+            "training_tiles": training.counts.tolist(),
+            "validation": figures(export(network, card, training, validation, staged), validation),
+            "history": [asdict(epoch) for epoch in history],
+        }
+        if tested:
+            exported = load_classifier(staged).network(exact=True)
+            metrics["test"] = figures(run_on_images(exported, (e.rgb for e in tested.examples)).logits, tested)
+        metrics["notes"] = _cautions(metrics, validation, tiles, tested)
+        write_result(staged / METRICS_NAME, metrics, format_version=1)
+        write_report(staged / REPORT_NAME, card, metrics)
+    return metrics
 
 
 def _read_test(

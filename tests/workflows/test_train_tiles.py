@@ -111,7 +111,7 @@ def test_bad_data_gets_a_message_and_no_model(tmp_path):
         "no backbone": (good, {"backbone": "vgg91"}),
         "could not be loaded": (good, {"weights": str(good / "Tumor/p0/0.png")}),
         "could not be loaded.*No pretrained": (good, {"backbone": "resnet200"}),
-        "epochs is 0": (good, {"epochs": 0}),
+        "epochs is -1": (good, {"epochs": -1}),
     }
     for words, (data, settings) in cases.items():
         with pytest.raises(RegkitError, match=words):

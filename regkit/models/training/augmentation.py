@@ -9,14 +9,27 @@ from regkit.core.arrays import Array
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]).T
 _UNMIXING = np.linalg.inv(_STAINS)
 _LOG_LIGHT = np.log(np.arange(256, dtype=np.float32).clip(1) / 255)
+_GREY = np.full((3, 3), 1 / 3)
+_COLOUR_RANGE = 2.7  # radians of hue, and log saturation, for each unit of stain jitter
 
 
 def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator) -> Array:
-    """One of the eight turns and mirrors, with each stain's amount scaled by about `stain_jitter` (Tellez et al.)."""
+    """One of the eight turns and mirrors, with each stain's amount scaled by about `stain_jitter` (Tellez et al.).
+
+    Hue and saturation vary too, as scanners and ageing make them, or a network tells patients apart by their colour.
+    """
     rgb = np.ascontiguousarray(np.rot90(rgb, int(rng.integers(4)))[:: rng.choice([-1, 1])])
     if not stain_jitter:
         return rgb
     gains = np.exp(rng.normal(0, stain_jitter) + rng.normal(0, stain_jitter / 2, 3))
     offsets = np.log(255) + _STAINS @ rng.normal(0, stain_jitter / 6, 3)
     light = cv2.transform(cv2.LUT(rgb, _LOG_LIGHT), np.column_stack([_STAINS * gains @ _UNMIXING, offsets]))
-    return cv2.convertScaleAbs(cv2.exp(light))
+    angle, saturation = _COLOUR_RANGE * stain_jitter * rng.uniform(-1, 1, 2)
+    turn = cv2.Rodrigues(np.full(3, angle / 3**0.5))[0]
+    return cv2.transform(cv2.convertScaleAbs(cv2.exp(light)), _GREY + turn @ (np.eye(3) - _GREY) * np.exp(saturation))
+
+
+def cropped(rgb: Array, side: int, rng: np.random.Generator) -> Array:
+    """A square from anywhere in the tile."""
+    top, left = rng.integers(len(rgb) - side + 1, size=2)
+    return rgb[top : top + side, left : left + side]

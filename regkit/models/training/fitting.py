@@ -20,7 +20,7 @@ from regkit.core.progress import Progress
 from regkit.models.inference import Outputs, run_on_images
 from regkit.models.tile_network import TileNetwork
 from regkit.models.torch_network import TorchNetwork, as_input, best_device, fastest_dtype, mixed_precision
-from regkit.models.training.augmentation import augmented
+from regkit.models.training.augmentation import augmented, cropped
 from regkit.models.training.examples import TileSet
 from regkit.models.training.metrics import Epoch, balanced_accuracy, balanced_loss
 from regkit.models.training.recipe import Recipe
@@ -28,6 +28,9 @@ from regkit.models.training.recipe import Recipe
 _HEAD_VIEWS, _MAX_VIEWS = 1200, 8  # tiles seen in all, and of any one, when there are few
 _HEAD_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 _SCRATCH_RATE, _TUNING_RATE = 1e-3, 3e-5
+_RELATIVE_RATE = 0.02  # of a typical weight
+_TUNING_VIEWS, _EPOCH_RANGE = 6000, (4, 20)
+_LEAST_CROP_PX = 96
 
 
 def fit(
@@ -35,13 +38,14 @@ def fit(
 ) -> list[Epoch]:
     """Leave `network` on the CPU with the weights that validated best. Fine-tuning goes on from `checkpoint`.
 
-    A pretrained network gets its head first, so that a random one does not undo it; an untrained one gets it last.
+    An untrained network gets its head last. A pretrained one gets it first, so that a random head does not undo it,
+    unless batch normalisation lets both learn together: an exact head also learns what marks each patient.
     """
     network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     run = _Run(network, recipe, checkpoint, json.dumps([asdict(recipe), training.checksum, validation.checksum]))
     if checkpoint.exists():
         run.load()
-    elif not recipe.from_scratch:
+    elif not recipe.from_scratch and not (recipe.finetune and _has_batch_norm(network)):
         run.record(_fit_head(network, training, validation, recipe, progress))
     if recipe.finetune or recipe.from_scratch:
         _fit_all(run, training, validation, progress)
@@ -61,7 +65,7 @@ def _fit_head(
     network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, progress: Progress
 ) -> list[Epoch]:
     """Logistic regression on several views of each tile, under ever less of a penalty until validation worsens."""
-    views = int(np.clip(_HEAD_VIEWS // len(training), 1, 2 if recipe.from_scratch else _MAX_VIEWS))
+    views = int(np.clip(_HEAD_VIEWS // len(training), 1, 2 if recipe.finetune or recipe.from_scratch else _MAX_VIEWS))
     rng = np.random.default_rng(recipe.seed)
     examples = [*training.examples] * views
 
@@ -118,6 +122,7 @@ class _Run:
     def __post_init__(self) -> None:
         groups = [{"params": part.parameters()} for part in (self.network.backbone, self.network.head)]
         self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02, fused=True)
+        self.peak_rate = self.recipe.learning_rate or _usual_rate(self.network.backbone, self.recipe)
 
     @property
     def epochs(self) -> int:
@@ -170,26 +175,27 @@ class _Run:
 def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progress) -> None:
     network, recipe, device = run.network, run.recipe, best_device()
     dtype = torch.bfloat16 if fastest_dtype(device) == torch.bfloat16 else torch.float32  # fp16 needs loss scaling
-    peak, labels = recipe.learning_rate or (_SCRATCH_RATE if recipe.from_scratch else _TUNING_RATE), training.labels
+    labels, epochs = training.labels, recipe.epochs or int(np.clip(_TUNING_VIEWS // len(training), *_EPOCH_RANGE))
+    side = training.tile_px
+    if network.backbone.any_size:
+        side = min(side, max(_LEAST_CROP_PX, 32 * round(recipe.crop * side / 32)))
     steps = math.ceil(len(training) / recipe.batch)
-    total, chances = recipe.epochs * steps, _class_weights(training, recipe)[labels].astype(np.float64)
+    total, chances = epochs * steps, _class_weights(training, recipe)[labels].astype(np.float64)
 
     def batch(step: int) -> tuple[Array, Array]:
         rng = np.random.default_rng([recipe.seed, step])
         rows = rng.choice(len(training), recipe.batch, p=chances / chances.sum())
-        return np.stack([augmented(training.examples[row].rgb, recipe.stain_jitter, rng) for row in rows]), labels[rows]
+        crops = [cropped(training.examples[row].rgb, side, rng) for row in rows]
+        return np.stack([augmented(crop, recipe.stain_jitter, rng) for crop in crops]), labels[rows]
 
     _freeze(network.backbone, 0 if recipe.from_scratch else recipe.frozen)
-    while run.epochs < recipe.epochs and run.epochs_since_best < recipe.patience:
+    while run.epochs < epochs and run.epochs_since_best < recipe.patience:
         torch.manual_seed(recipe.seed + run.epochs)
-        # Pretrained statistics stay. Measured anew, they blow up nearly dead channels, which ruins int8.
-        network.train(recipe.from_scratch)
+        _set_learning(network)
         these, losses = range(run.epochs * steps, (run.epochs + 1) * steps), []
         with run_ahead(batch, these, None if device == "cuda" else 1) as batches:
             for step, future in zip(these, batches, strict=True):
-                for group, rate in zip(
-                    run.optimiser.param_groups, (peak, _SCRATCH_RATE if recipe.from_scratch else peak), strict=True
-                ):
+                for group, rate in zip(run.optimiser.param_groups, (run.peak_rate, _SCRATCH_RATE), strict=True):
                     group["lr"] = rate * min((step + 1) / (0.1 * total + 1), 1 - step / total)
                 rgb, targets = future.result()
                 with mixed_precision(device, dtype):
@@ -207,12 +213,33 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
         run.save()
 
 
+def _usual_rate(backbone: nn.Module, recipe: Recipe) -> float:
+    """Batch normalisation leaves the weights' scale free, and one ResNet's are ten times another's: steps follow it."""
+    if recipe.from_scratch:
+        return _SCRATCH_RATE
+    if not _has_batch_norm(backbone):
+        return _TUNING_RATE
+    spreads = [float(weights.detach().std()) for weights in backbone.parameters() if weights.ndim > 1]
+    return _RELATIVE_RATE * float(np.median(spreads))
+
+
+def _has_batch_norm(module: nn.Module) -> bool:
+    return any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules())
+
+
 def _freeze(backbone: nn.Module, share: float) -> None:
     """Fix the first layers, up to this share of the weights. They are few, but take half of a CNN's time."""
     left = share * sum(weights.numel() for weights in backbone.parameters())
     for weights in backbone.parameters():
         left -= weights.numel()
         weights.requires_grad_(left < 0)
+
+
+def _set_learning(network: TileNetwork) -> None:
+    """Frozen layers keep their statistics. Measured anew, they blow up nearly dead channels, which ruins int8."""
+    for layer in network.train().modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.train(any(weights.requires_grad for weights in layer.parameters()))
 
 
 def _class_weights(training: TileSet, recipe: Recipe) -> Array:

@@ -11,6 +11,7 @@ USUAL_TILE_PX = 224
 _RANGES = {
     "tile_px": (32, 2048),
     "tile_um": (8, 20_000),
+    "crop": (0.1, 1),
     "frozen": (0, 0.99),
     "balance": (0, 1),
     "stages": (1, 4),
@@ -23,17 +24,17 @@ _RANGES = {
     "max_tiles": (1, 100_000),
     "seed": (0, 2**32),
 }
-_BY_DEFAULT = ("tile_px", "tile_um", "learning_rate")
+_BY_DEFAULT = ("tile_px", "tile_um", "stages", "epochs", "learning_rate")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A size or a learning rate of 0, an empty name and an empty list are left to the default."""
+    """A size, count or learning rate of 0, an empty name and an empty list are left to the default."""
 
     backbone: str = "resnet18"
     weights: str = "pretrained"
-    finetune: bool = False
-    stages: int = 4
+    finetune: bool = True
+    stages: int = 0
     tile_px: int = 0
     tile_um: float = 0.0
     classes: list = field(default_factory=list)
@@ -45,13 +46,14 @@ class Recipe:
     split: str = "patients"
     patient_pattern: str = ""
     validation: float = 0.2
-    epochs: int = 20
+    epochs: int = 0
     patience: int = 5
     batch: int = 16
-    frozen: float = 0.07
+    crop: float = 0.4
+    frozen: float = 0.001
     balance: float = 0.5
     learning_rate: float = 0.0
-    stain_jitter: float = 0.1
+    stain_jitter: float = 0.15
     adapt: str = ""
     seed: int = 0
 
