@@ -29,11 +29,12 @@ SUFFIXES = (".h5", ".hdf5", ".pt")
 _FORMAT_VERSION = 1
 _MPP_AT_1X = 10.0  # as TRIDENT converts magnifications
 _AGAIN = "Copy it again, or embed the slide again"
+_ZEROS = "its last tiles are all zeros, as when a copy has stopped early"
 _DAMAGE = (OSError, ValueError, TypeError, KeyError, RuntimeError, EOFError, OverflowError)
 
 
 class DamagedFileError(RegkitError):
-    """A file cannot be read as HDF5, so replacing it loses nothing."""
+    """A file cannot be read as HDF5, or is regkit's own and not whole, so replacing it loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,16 @@ def read_bag(path: StrPath) -> Bag:
     with _opened(path) as file:
         header = _header(file, path)
         features = _finite(_features(file, path)[()], (header.n_tiles, header.provenance.width), path)
+        if _ends_in_zeros(features):
+            raise RegkitError(_ZEROS, "Copy it again, or save it without padding", path)
         bag = Bag(features, header.provenance, slide=header.slide, notes=header.notes)
         if not header.has_coords:
             return bag
         coords = np.asarray(file["coords"][()], np.float64).reshape(-1, 2)
         if not np.isfinite(coords).all():
             raise RegkitError("some of its coordinates are not numbers", _AGAIN, path)
+        if _ends_in_zeros(coords):
+            raise RegkitError(_ZEROS, _AGAIN, path)
         side = _tile_side(file) or usual_step(coords)
         return replace(bag, coords_xy=coords, tile_side=side, unit="um" if _stamp_tile_um(file) else "px")
 
@@ -154,7 +159,7 @@ def _features(file: Any, path: Path) -> Any:
 def _header(file: Any, path: Path) -> BagHeader:
     features, stated = _features(file, path), file.attrs
     count, width = _bag_shape(features.shape, path)
-    coords = file.get("coords")
+    coords = file["coords"] if "coords" in file else None  # noqa: SIM401  `get` takes a damaged table for none
     if coords is not None and (
         not isinstance(coords, h5py.Dataset) or coords.shape[-2:] != (count, 2) or coords.size != 2 * count
     ):
@@ -163,9 +168,16 @@ def _header(file: Any, path: Path) -> BagHeader:
         return BagHeader(path, count, _foreign_provenance(file, features, width), coords is not None)
     if stated["format_version"] > _FORMAT_VERSION:
         raise RegkitError(f"was written by a newer regkit ({stated['regkit_version']})", "Upgrade regkit", path)
+    if _ends_in_zeros(features) or (coords is not None and count > 1 and not coords[-2:].any()):
+        raise DamagedFileError(_ZEROS, _AGAIN, path)
     made = replace(Provenance.from_json(json.loads(stated["provenance"])), width=width)
     slide = SlideRecord.from_json(json.loads(stated["slide"]), path.parent) if "slide" in stated else None
     return BagHeader(path, count, made, coords is not None, slide, dict(json.loads(stated["notes"])))
+
+
+def _ends_in_zeros(rows: Any) -> bool:
+    """A copy can have its full length before it has its content, and HDF5 has no checksum to tell."""
+    return len(rows) > 2 and not rows[-2:].any() and bool(rows[0].any() or rows[1].any())
 
 
 def _foreign_provenance(file: Any, features: Any, width: int) -> Provenance:

@@ -7,7 +7,7 @@ import torch
 
 from regkit.core.errors import RegkitError
 from regkit.weak.bag import Bag
-from regkit.weak.feature_files import find_feature_files, read_bag, read_header, write_bag
+from regkit.weak.feature_files import DamagedFileError, find_feature_files, read_bag, read_header, write_bag
 from regkit.weak.provenance import Provenance, check_compatible, common_provenance
 
 FEATURES = np.random.default_rng(0).normal(size=(6, 8)).astype(np.float32)
@@ -71,6 +71,8 @@ def test_real_files(real_data):
         ({"features": FEATURES[:0]}, "no tiles"),
         ({"features": FEATURES.reshape(2, 3, 8)}, "shape"),
         ({"features": FEATURES, "coords": COORDS[:5]}, "an x and a y"),
+        ({"features": FEATURES * (np.arange(6) < 3)[:, None]}, "all zeros"),
+        ({"features": FEATURES, "coords": COORDS * (np.arange(6) < 3)[:, None]}, "all zeros"),
         ({"other": FEATURES}, "no table"),
     ],
 )
@@ -86,6 +88,16 @@ def test_damaged_files_and_pickled_objects_are_refused(tmp_path):
     for name in ("object.pt", "text.pt", "cut.h5"):
         with pytest.raises(RegkitError, match="damaged"):
             read_bag(tmp_path / name)
+
+
+@pytest.mark.parametrize("whole", [0.5, 0.9])
+def test_a_copy_that_stopped_at_full_length_is_damaged(tmp_path, whole):
+    """Known from the header, so that `embed` does not take the slide for finished."""
+    write_bag(path := tmp_path / "a.h5", Bag(np.tile(FEATURES, (500, 1)), OURS, np.tile(COORDS, (500, 1)), 512))
+    data = path.read_bytes()
+    path.write_bytes(data[: int(whole * len(data))].ljust(len(data), b"\0"))
+    with pytest.raises(DamagedFileError):
+        read_header(path)
 
 
 def test_a_folder_gives_one_file_a_slide(tmp_path):
