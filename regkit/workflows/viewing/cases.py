@@ -14,16 +14,20 @@ from regkit.slides.record import SlideRecord
 from regkit.workflows.batch import RECORD
 from regkit.workflows.decisions import decisions_stamp, same_scan
 from regkit.workflows.viewing.reading import Pair, Shelf, SlideResult
-from regkit.workflows.viewing.search import search
+from regkit.workflows.viewing.search import CaseFolder, search
 from regkit.workflows.viewing.slide_results import LESION, REGIONS
 
 
-def batch_case(folder: Path, rows: Sequence[Mapping[str, str]], root: Path, *, seek_slides: bool) -> CaseResult:
-    """A case's folder, with its rows of results.csv if there are any."""
-    shelf = Shelf(seek_slides)
+def batch_case(origin: CaseFolder, rows: Sequence[Mapping[str, str]], root: Path, *, seek_slides: bool) -> CaseResult:
+    """With its rows of results.csv, if any. Other runs add layers, or pairs if they have alignments of their own."""
+    folder, shelf, others = origin.path, Shelf(seek_slides), _shelf_of(origin.others, seek_slides=seek_slides)
     record = shelf.add_case(folder / RECORD)
     for path in search(folder, is_case=True).files:
         shelf.add(path)
+    apart = _comparisons(others, root) if others.pairs else []
+    shelf.results += [] if apart else others.results
+    apart = [replace(each, name=f"{each.name}, outside the batch") for each in apart]
+    is_stale = bool(record) and str(record.get("key")).partition(":")[2] != decisions_stamp(folder)
     statuses = {row.get("status") for row in rows}
     notes = [row.get("reason") for row in rows if row.get("status") != "done" or "subtype" in row]
     notes += [row.get("next_test") and f"Next test: {row['next_test']}" for row in rows]
@@ -31,11 +35,11 @@ def batch_case(folder: Path, rows: Sequence[Mapping[str, str]], root: Path, *, s
     return CaseResult(
         id=_id(folder, root),
         name=str(rows[0].get("case", folder.name) if rows else record.get("case", folder.name)),
-        comparisons=_comparisons(shelf, root),
+        comparisons=[*_comparisons(shelf, root), *apart],
         status="error" if shelf.faults else next((s for s in ("error", "undetermined", "done") if s in statuses), ""),
         call="; ".join(dict.fromkeys(call for row in rows if (call := row.get("subtype") or row.get("diagnosis")))),
         notes=[note for note in dict.fromkeys([*shelf.faults.values(), *notes]) if note],
-        is_stale=bool(record) and str(record.get("key")).partition(":")[2] != decisions_stamp(folder),
+        is_stale=is_stale or _is_stale(others),
     )
 
 
@@ -65,8 +69,17 @@ def loose_case(files: Sequence[Path], root: Path, *, seek_slides: bool) -> CaseR
         comparisons=comparisons,
         status="error" if shelf.faults else "",
         notes=list(shelf.faults.values()),
-        is_stale=any(result.predates(pair) for result in shelf.results for pair in shelf.pairs),
+        is_stale=_is_stale(shelf),
     )
+
+
+def scans_of(case: CaseResult) -> set[str]:
+    """The fingerprints of its slides."""
+    return {slide.record.fingerprint for each in case.comparisons for slide in each.slides.values()}
+
+
+def _is_stale(shelf: Shelf) -> bool:
+    return any(result.predates(pair) for result in shelf.results for pair in shelf.pairs)
 
 
 def _shelf_of(files: Iterable[Path], *, seek_slides: bool) -> Shelf:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from regkit.core.arrays import Array
@@ -10,7 +10,7 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.report.viewer.contents import CaseResult
 from regkit.slides.record import SlideRecord
-from regkit.workflows.viewing.cases import batch_case, loose_case, loose_groups
+from regkit.workflows.viewing.cases import batch_case, loose_case, loose_groups, scans_of
 from regkit.workflows.viewing.deciding import store_decision
 from regkit.workflows.viewing.moved_slides import MovedSlides
 from regkit.workflows.viewing.search import CaseFolder, Found, rows_by_folder, search
@@ -36,9 +36,26 @@ class ResultFolder:
     def cases(self) -> list[CaseResult]:
         """Those of batches in the order of their sheets, then any others."""
         found = search(self._root) if self._given.is_dir() else Found(files=[self._given])
-        origins: list[CaseFolder | list[Path]] = [*found.cases, *loose_groups(found.files)]
-        tables, self._has_batch = cache(rows_by_folder), bool(found.cases)
-        cases = [self._read(origin, tables, seek_slides=False) for origin in origins]
+        self._has_batch = bool(found.cases)
+        read = partial(self._read, tables=cache(rows_by_folder), seek_slides=False)
+        origins: list[CaseFolder | list[Path]] = [*found.cases]
+        cases, homes = list(map(read, origins)), dict[str, set[int]]()
+        for place, case in enumerate(cases):
+            for scan in scans_of(case):
+                homes.setdefault(scan, set()).add(place)
+        others: dict[int, list[Path]] = {}
+        for files in loose_groups(found.files):
+            case = read(files)
+            owners = [homes.get(scan, set()) for scan in scans_of(case)]
+            if owners and (places := set.intersection(*owners)):  # a case of a batch has all of its slides
+                for place in places:
+                    others.setdefault(place, []).extend(files)
+            else:
+                origins.append(files)
+                cases.append(case)
+        for place, files in others.items():
+            origins[place] = replace(found.cases[place], others=tuple(dict.fromkeys(files)))
+            cases[place] = read(origins[place])
         self._origins = self._origins | {case.id: origin for case, origin in zip(cases, origins, strict=True)}
         return cases
 
@@ -65,4 +82,4 @@ class ResultFolder:
             case = loose_case(origin, self._root, seek_slides=seek_slides)
             return replace(case, call="not part of the batch") if self._has_batch else case
         rows = tables(origin.table).get(origin.path, []) if origin.table else []
-        return batch_case(origin.path, rows, self._root, seek_slides=seek_slides)
+        return batch_case(origin, rows, self._root, seek_slides=seek_slides)

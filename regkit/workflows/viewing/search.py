@@ -17,10 +17,16 @@ MAX_FOLDERS = 20_000
 
 @dataclass(frozen=True)
 class CaseFolder:
-    """A case of a batch. `table` is the batch's results.csv, if that lies in the folder that is served."""
+    """A case of a batch.
+
+    Attributes:
+        table: The batch's results.csv, if that lies in the folder that is served.
+        others: What other runs made of the case's slides.
+    """
 
     path: Path
     table: Path | None = None
+    others: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,18 @@ def test_every_nucleus_is_drawn_once_at_its_place_in_either_frame(demo, serve):
         assert client.send(f"{url}/-4/0/0").data == b""
 
 
+def test_other_runs_on_a_batchs_slides_are_in_their_case(demo, serve, tmp_path):
+    cases = serve(demo[0]).cases()
+    assert list(cases) == ["case-1", "case-2", "case-3"]
+    assert [pair["name"] for pair in cases["case-1"]["pairs"]][-2:] == ["Ki-67", "Ki-67, outside the batch"]
+    assert "Nuclei" in str(serve(demo[0]).scene("case-1", "Ki-67, outside the batch").numbers)
+
+    shutil.copytree(demo[0] / "cases/case-1", tmp_path / "case-1", ignore=shutil.ignore_patterns("Ki-67"))
+    assert "Nuclei" not in str(serve(tmp_path).scene("case-1", "Ki-67").numbers)
+    shutil.copytree(demo[0] / "Ki-67", tmp_path / "scores")
+    assert len(serve(tmp_path).cases()) == 1 and "Nuclei" in str(serve(tmp_path).scene("case-1", "Ki-67").numbers)
+
+
 def test_a_control_is_hatched_and_a_case_folder_opens_by_itself(demo, serve):
     client = serve(demo[0] / "cases/case-3")
     scene = client.scene("case-3", "ATRX")
