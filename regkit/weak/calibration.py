@@ -9,6 +9,9 @@ from regkit.core.arrays import Array
 ALWAYS_SURE = 0.9
 """A call this probable is never rejected for doubt: the ependymoma paper's threshold."""
 
+_LEAST_LEAD = 0.1
+"""Over an even share. A model that has learned nothing is unsure of every slide, not only of its least sure ones."""
+
 _SPREAD = 3.0
 """Of the weak priors on the bias and on the scale's logarithm."""
 
@@ -42,5 +45,6 @@ def slide_weights(patients: Array) -> Array:
 
 
 def confidence_threshold(probabilities: Array, reject: float) -> float:
-    """The probability below which lie the least sure `reject` of validation slides."""
-    return min(ALWAYS_SURE, float(np.quantile(probabilities.max(1), reject, method="lower"))) if reject else 0.0
+    """The probability below which lie the least sure `reject` of validation slides, but never one near a toss-up."""
+    least_sure = np.quantile(probabilities.max(1), reject, method="lower")
+    return float(np.clip(least_sure, 1 / probabilities.shape[1] + _LEAST_LEAD, ALWAYS_SURE)) if reject else 0.0

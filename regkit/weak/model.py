@@ -1,7 +1,7 @@
 """A trained slide model, and the one way from bags to answers that evaluation and prediction share."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -74,7 +74,7 @@ class SlideModel:
         threshold: A call that is less probable is undetermined.
         sampled: How many of a slide's tiles the familiarity check looks at.
         placed: Whether it was trained with coordinates.
-        patients: Checksums of the ids of the patients that it has learned from.
+        patients: Checksums of the ids of the patients that it has learned from; none if it was shared without them.
         rejects: If false, every slide gets a call.
     """
 
@@ -94,7 +94,15 @@ class SlideModel:
         """One slide's answer."""
         features = torch.from_numpy(bag.features)
         layout = self.network.layout(features, bag.coords_xy if self.placed else None)
-        return self.judge_batch(features[None], layout, [summarise(bag.features, self.sampled)])[0]
+        found = self.judge_batch(features[None], layout, [summarise(bag.features, self.sampled)])[0]
+        if self.rejects and self.lacks_places(bag):
+            reason = "It has no coordinates, and the model learned from the tiles' places: give its .h5 file."
+            return replace(found, rejected=UNFAMILIAR, reason=reason)
+        return found
+
+    def lacks_places(self, bag: Bag) -> bool:
+        """Whether the network would be run without coordinates that it was trained with."""
+        return bag.coords_xy is None and self.placed and self.recipe.uses_coordinates
 
     def judge_batch(self, features: Tensor, layout: Layout, summaries: Sequence[Summary]) -> list[Judgement]:
         """The answers of a padded batch."""
@@ -106,7 +114,9 @@ class SlideModel:
     def judge_patient(self, slides: Iterable[Judgement]) -> Judgement:
         """The mean of a patient's slides. Unfamiliar ones are left out, unless all are."""
         slides = list(slides)
-        used = [slide for slide in slides if slide.rejected != UNFAMILIAR] or slides
+        if not (used := [slide for slide in slides if slide.rejected != UNFAMILIAR]):
+            oddest = max(slides, key=lambda slide: slide.unfamiliarity)
+            return replace(oddest, probabilities=np.mean([each.probabilities for each in slides], 0))
         return self._decide(np.mean([each.probabilities for each in used], 0), max(each.unfamiliarity for each in used))
 
     def _decide(self, probabilities: Array, unfamiliarity: float) -> Judgement:

@@ -8,6 +8,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, read_result, require_file, write_bytes, write_result
 from regkit.core.tables import plain_name
@@ -20,17 +21,20 @@ from regkit.weak.recipe import ARCHITECTURE, Recipe
 
 COMMAND = "train slides"
 WEIGHTS_NAME = "weights.safetensors"
+SEEN_NAME = "learned_from.json"
+"""Checksums of patient ids. Short ids can be guessed from those, so they are kept out of the files that are shared."""
 
 _FORMAT_VERSION = 1
-_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, RuntimeError, safetensors.SafetensorError)
+_DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, RuntimeError, OverflowError)
 
 
 def write_slide_model(folder: Path, model: SlideModel, trained_on: str) -> None:
     """The weights file also holds the standardisation, the calibration and the familiarity check."""
     arrays = {f"network.{name}": value.cpu().numpy() for name, value in model.network.state_dict().items()}
     arrays |= {f"familiarity.{name}": value for name, value in vars(model.familiarity).items()}
-    arrays = {name: np.array(value, order="C") for name, value in (arrays | {"patients": model.patients}).items()}
+    arrays = {name: np.array(value, order="C") for name, value in arrays.items()}
     write_bytes(folder / WEIGHTS_NAME, safetensors.numpy.save(arrays))
+    write_result(folder / SEEN_NAME, {"patients": model.patients.tolist()}, format_version=_FORMAT_VERSION)
     card = {
         "target": model.target,
         "classes": model.classes,
@@ -61,6 +65,12 @@ def load_slide_model(folder: StrPath, target: str | None = None) -> SlideModel:
         fix = f"Give one of its subfolders, such as {next(iter(places.values()))}"
         raise RegkitError(f"holds a model for each of {', '.join(places)}", fix, folder)
     return _load(*places.values())
+
+
+def unknown_patients(model: SlideModel) -> list[str]:
+    """For the notes of figures that assume the model has not seen their patients: that nobody checked, or nothing."""
+    note = f"The model of {model.target} has no {SEEN_NAME}: make sure that it did not learn from these patients."
+    return [] if len(model.patients) else [note]
 
 
 def earlier_subfolders(folder: Path, planned: Sequence[str]) -> list[str]:
@@ -113,8 +123,14 @@ def _load(folder: Path) -> SlideModel:
             **{each.name: arrays[f"familiarity.{each.name}"].copy() for each in fields(Familiarity)}
         )
         threshold, how = float(card["cutoffs"]["probability"]), card["preprocessing"]
-        rest = (threshold, int(how["sampled_tiles"]), bool(how["uses_coordinates"]), arrays["patients"])
+        rest = (threshold, int(how["sampled_tiles"]), bool(how["uses_coordinates"]), _seen(folder))
         return SlideModel(str(card["target"]), classes, network, recipe, made, familiarity, *rest)
-    except (*_DAMAGE, RegkitError) as error:
+    except (*_DAMAGE, safetensors.SafetensorError, RegkitError) as error:
         cause = f"its {CARD_NAME} and weights are damaged, or do not belong together"
         raise RegkitError(cause, "Copy the folder again, or train the model again", folder) from error
+
+
+def _seen(folder: Path) -> Array:
+    if not (path := folder / SEEN_NAME).exists():
+        return np.zeros(0, np.int64)
+    return np.array(read_result(path, "list of patients", format_version=_FORMAT_VERSION)["patients"], np.int64)

@@ -82,8 +82,6 @@ def predict(
                 else:
                     bag = embed_like(path, made, mpp=sizes[path], encoder=encoder, weights=weights, progress=overall)
                 cautions.append(check_compatible(made, bag.provenance, path))
-                if bag.coords_xy is None and any(each.placed and each.recipe.uses_coordinates for each in models):
-                    raise RegkitError("has no coordinates, and the model reads the tiles' places", "Give its .h5 file")
                 answers.append([each.judge(bag) for each in models])
             except RegkitError as error:
                 answers.append(RegkitError(error.cause, error.fix, error.path or path))

@@ -13,6 +13,7 @@ from regkit.core.files import StrPath
 from regkit.core.tables import read_table
 from regkit.weak.labels import GAP, SLIDE, class_key, coded, match_names, read_labels
 from regkit.weak.model import Judgement, SlideModel
+from regkit.weak.model_folder import unknown_patients
 from regkit.weak.training import patient_checksums
 from regkit.workflows.slide_answers import ERROR, Row, Scored, agreed, answer_cells
 
@@ -94,6 +95,7 @@ def _testable_truth(model: SlideModel, sheet: Sheet, notes: list[str]) -> Array:
         notes.append(
             f"The model of {model.target} has no class {', '.join(strange[:5])}: such slides are in no figure."
         )
+    notes += unknown_patients(model)
     seen = np.isin(patient_checksums(sheet.patients), model.patients) & (truth != GAP)
     if seen.any():
         notes.append(

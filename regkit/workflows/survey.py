@@ -54,7 +54,9 @@ def survey(
     with claim_folder(output_dir, FILES, [labels], command="survey"):
         vectors, calls = [], []
         for file in slides.files.values():
-            probe = Probe(loaded, read_bag(file), file)
+            if loaded.lacks_places(bag := read_bag(file)):  # it would stand apart for that alone
+                raise RegkitError("has no coordinates, and the model reads the tiles' places", "Give its .h5", file)
+            probe = Probe(loaded, bag, file)
             vectors.append(probe.representation)
             calls.append(loaded.classes[probe.probabilities.argmax()])
             progress(len(calls), len(slides))

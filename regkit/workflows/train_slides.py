@@ -15,7 +15,7 @@ from regkit.weak.feature_files import find_feature_files
 from regkit.weak.labels import read_labels
 from regkit.weak.recipe import ARCHITECTURE, OWN, Recipe
 from regkit.workflows.ihc_labels import ihc_labels, results_file, target_name
-from regkit.workflows.train_slides_cohort import gather
+from regkit.workflows.train_slides_cohort import folds_for_groups, gather
 
 if TYPE_CHECKING:
     from regkit.weak.model import SlideModel
@@ -77,7 +77,10 @@ def train_slides(
     else:
         sheet = read_labels(labels, _columns(chosen), group, within)
     rivals_by_name = {each.aggregator: each for each in rivals if each.aggregator != chosen.aggregator}
-    study = Study(gather(sheet, found), chosen, rivals_by_name, group, within, splits, source, start_from)
+    cohort = gather(sheet, found)
+    if group and splits is None and "folds" not in settings:
+        chosen = replace(chosen, folds=folds_for_groups(cohort, group, chosen.folds))
+    study = Study(cohort, chosen, rivals_by_name, group, within, splits, source, start_from)
     return SlideTraining(Path(output_dir), *run_study(study, Path(output_dir), [sheet.path, recipe], progress))
 
 

@@ -19,6 +19,7 @@ MIN_PATIENTS = 3
 MAX_CLASSES = 200
 
 _MIN_TRAINING_PATIENTS = 3
+_FEW_PATIENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,15 @@ def make_splits(cohort: Cohort, recipe: Recipe, group: str, path: StrPath | None
     return [replace(split, groups=linked(*apart.values())) for split in splits] if group else splits
 
 
+def folds_for_groups(cohort: Cohort, group: str, folds: int) -> int:
+    """As many, or one a group if there are fewer groups."""
+    count = linked(first_names(cohort.labels.patients, cohort.patients), cohort.labels.columns[group]).max() + 1
+    if not 1 < count < folds:
+        return folds
+    cohort.notes.append(f"There are {count} folds: one for each group of {group}.")
+    return int(count)
+
+
 def first_names(names: Sequence[str], numbers: Array) -> list[str]:
     """For each slide, the name that the first slide with its number has."""
     return np.array(names)[np.unique(numbers, return_index=True)[1]][numbers].tolist()
@@ -148,6 +158,8 @@ def _large_classes(labels: Labels, target: str, truth: Array, notes: list[str]) 
         notes.append(
             f"Left out of {target}, with under {MIN_PATIENTS} patients each: {', '.join(small)}. Check the spelling."
         )
+    if (fewest := counts[kept].min()) < _FEW_PATIENTS:
+        notes.append(f"A class of {target} has only {fewest} patients: its figures and their intervals say little.")
     return kept
 
 

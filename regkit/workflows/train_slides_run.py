@@ -20,7 +20,15 @@ from regkit.weak.cohort_bags import CohortBags
 from regkit.weak.fitting import Task
 from regkit.weak.labels import GAP
 from regkit.weak.model import SlideModel
-from regkit.weak.model_folder import COMMAND, WEIGHTS_NAME, earlier_subfolders, write_index, write_slide_model
+from regkit.weak.model_folder import (
+    COMMAND,
+    SEEN_NAME,
+    WEIGHTS_NAME,
+    earlier_subfolders,
+    unknown_patients,
+    write_index,
+    write_slide_model,
+)
 from regkit.weak.provenance import check_compatible
 from regkit.weak.recipe import Recipe
 from regkit.weak.split_files import split_files
@@ -42,7 +50,7 @@ from regkit.workflows.train_slides_report import REPORT, write_index_report, wri
 
 METRICS, ALL_PREDICTIONS = "metrics.json", "all_predictions.csv"
 
-_FILES = (CARD_NAME, WEIGHTS_NAME, PREDICTIONS, PATIENTS, ALL_PREDICTIONS, METRICS, REPORT)
+_FILES = (CARD_NAME, WEIGHTS_NAME, SEEN_NAME, PREDICTIONS, PATIENTS, ALL_PREDICTIONS, METRICS, REPORT)
 _FORMAT_VERSION = 1
 _TICKS = 100
 
@@ -82,6 +90,7 @@ def run_study(
         source = Path(study.source_path)
         inputs.append(source / CARD_NAME if source.is_dir() else source)
         seen = np.isin(patient_checksums(cohort.labels.patients), study.source.patients)
+        cohort.notes.extend(unknown_patients(study.source))
         if seen.any():
             cohort.notes.append(f"{seen.sum()} slides are not tested: {source} has learned from their patients.")
     splits = make_splits(cohort, study.recipe, study.group, study.split_file, seen)
@@ -117,6 +126,13 @@ def _cautions(study: Study, bags: CohortBags) -> Iterator[str]:
     yield from (f"{caution}." for caution in bags.cautions)
     if study.source and (caution := check_compatible(study.source.provenance, bags.provenance, bags.paths[0])):
         yield f"{caution}."
+    first: dict[bytes, int] = {}
+    for index, each in enumerate(bags.summaries):
+        other = first.setdefault(each.mean.tobytes() + each.variance.tobytes(), index)
+        if study.cohort.patients[other] != study.cohort.patients[index]:
+            names = " and ".join(study.cohort.labels.slides[row] for row in (other, index))
+            yield f"{names} have the same features but not the same patient, so the folds may leak. Check all files."
+            break
     if not bags.placed and any(each.uses_coordinates for each in (study.recipe, *study.rivals.values())):
         yield f"{'Not all' if bags.partly_placed else 'None'} of the feature files have coordinates, so none are used."
 

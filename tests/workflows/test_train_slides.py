@@ -159,6 +159,29 @@ def test_rejection_and_exit_statuses(trained, tmp_path):
     assert model.judge_patient([b, new]).probabilities == pytest.approx(b.probabilities)
 
 
+def test_a_model_that_learned_nothing_makes_no_close_call(cohort, tmp_path):
+    rows = train(cohort, tmp_path, "site", epochs=1).predictions["site"]
+    close = [row for row in rows if max(row[f"p_site{n}"] for n in range(5)) < 0.3]
+    assert len(close) > len(rows) / 2 and all(row["status"] == "undetermined" for row in close)
+
+
+def test_a_shared_model_has_no_trace_of_its_patients(cohort, trained, tmp_path):
+    for name in ("model.json", "weights.safetensors"):
+        assert load_slide_model(trained.folder).patients[:1].tobytes() not in (trained.folder / name).read_bytes()
+        shutil.copy(trained.folder / name, tmp_path)
+    found = regkit.predict(cohort, tmp_path, labels=cohort / "labels.csv")
+    assert found.metrics["kind"]["slide"]["n"] == 60 and "make sure that it did not learn" in found.notes[-1]
+
+
+def test_few_groups_few_patients_and_a_copied_file_are_told(cohort, tmp_path):
+    for slide in range(24):
+        shutil.copy(cohort / f"{slide % 23:03}.h5", tmp_path / f"{slide:03}.h5")
+    settings = QUICK | {"features": tmp_path, "target": "kind", "group": "site", "epochs": 1}
+    metrics = regkit.train_slides(cohort / "labels.csv", tmp_path / "model", **settings).metrics["kind"]
+    assert len(metrics["folds"]) == 4
+    assert all(words in str(metrics["notes"]) for words in ("4 folds", "only 4 patients", "000 and 023 have the same"))
+
+
 def test_several_targets_then_one(cohort, tmp_path):
     (recipe := tmp_path / "recipe.toml").write_text("".join(f"{name} = {value}\n" for name, value in QUICK.items()))
     options = ["--features", cohort, "--recipe", recipe, "--folds", 2, "-o", model := tmp_path / "model"]
@@ -194,8 +217,13 @@ def test_only_the_graph_sees_an_arrangement(tmp_path):
     metrics = train(tmp_path, tmp_path / "model", splits=sheet, **settings).metrics["kind"]
     assert metrics["slide"]["auc"] > 0.85 and metrics["compared"]["abmil"]["slide"]["auc"] < 0.7
     torch.save(torch.zeros(5, 8), tmp_path / "bare.pt")
+    (other := tmp_path / "bare.csv").write_text("slide_id,case_id\nbare,p\n")
+    found = regkit.predict(tmp_path / "bare.pt", tmp_path / "model", labels=other)
+    for (row,) in (found.slides["kind"], found.patients["kind"]):
+        assert row["status"] == "undetermined" and "has no coordinates" in row["reason"]
+    assert "has no coordinates" in regkit.explain(tmp_path / "bare.pt", tmp_path / "model").notes[0]
     with pytest.raises(RegkitError, match="has no coordinates"):
-        regkit.predict(tmp_path / "bare.pt", tmp_path / "model")
+        regkit.survey(tmp_path, tmp_path / "model")
 
 
 def test_bags_past_the_memory_budget_are_read_again(cohort):
