@@ -4,7 +4,7 @@
 
 The slides are written into WORK once (about 2 CPU minutes), and a rerun reuses them and the finished cases.
 With DIR, VGG19 networks find the lesion, name the tumour and score both stains: the sheet then gives no regions, and
-no diagnosis for the gliomas. Any of DIR/he, DIR/idh1 and DIR/atrx that is missing is trained first (12 CPU minutes).
+no diagnosis for the gliomas. Any of DIR/he, DIR/idh1 and DIR/atrx that is missing is trained first (15 CPU minutes).
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python benchmarks/tiles_simulated.py FOLDER [--backbone NAME]
 
 The models stay in FOLDER/he, FOLDER/idh1 and FOLDER/atrx, and one that is already there is not trained again.
-Training all three takes about twelve CPU minutes.
+Training all three takes about fifteen CPU minutes.
 """
 
 import argparse
@@ -25,7 +25,7 @@ RECIPES = Path(__file__).parent.parent / "classifiers"
 SMALL = ["--weights", "random", "--tile-um", 80, "--tile-px", 32]
 # For each model: the stains with the class of their lesion, the class of other tissue, slides, and how it trains.
 MODELS = {
-    "he": ({"glioma": HE}, "gray matter", 20, ["--max-tiles", 30, "--epochs", 8, "--learning-rate", 0.0002]),
+    "he": ({"glioma": HE}, "gray matter", 20, ["--max-tiles", 30, "--epochs", 10, "--learning-rate", 0.0002]),
     "idh1": ({"mutated": IDH1_MUTANT, "negative": IDH1_WILDTYPE}, "negative", 8, ["--max-tiles", 30, "--epochs", 4]),
     "atrx": ({"retained": ATRX_RETAINED, "lost": ATRX_LOST}, "retained", 8, ["--max-tiles", 30, "--epochs", 8]),
 }

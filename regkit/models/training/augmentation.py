@@ -13,10 +13,11 @@ _GREY = np.full((3, 3), 1 / 3)
 _COLOUR_RANGE = 2.7  # radians of hue, and log saturation, for each unit of stain jitter
 
 
-def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator) -> Array:
+def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator, *, hue: bool = False) -> Array:
     """One of the eight turns and mirrors, with each stain's amount scaled by about `stain_jitter` (Tellez et al.).
 
-    Hue and saturation vary too, as scanners and ageing make them, or a network tells patients apart by their colour.
+    With `hue`, that and saturation vary too, as scanners and ageing make them. A pretrained network then tells patients
+    apart less by their colour; an untrained one only learns more slowly.
     """
     rgb = np.ascontiguousarray(np.rot90(rgb, int(rng.integers(4)))[:: rng.choice([-1, 1])])
     if not stain_jitter:
@@ -24,9 +25,12 @@ def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator) -> Arra
     gains = np.exp(rng.normal(0, stain_jitter) + rng.normal(0, stain_jitter / 2, 3))
     offsets = np.log(255) + _STAINS @ rng.normal(0, stain_jitter / 6, 3)
     light = cv2.transform(cv2.LUT(rgb, _LOG_LIGHT), np.column_stack([_STAINS * gains @ _UNMIXING, offsets]))
+    rgb = cv2.convertScaleAbs(cv2.exp(light))
+    if not hue:
+        return rgb
     angle, saturation = _COLOUR_RANGE * stain_jitter * rng.uniform(-1, 1, 2)
     turn = cv2.Rodrigues(np.full(3, angle / 3**0.5))[0]
-    return cv2.transform(cv2.convertScaleAbs(cv2.exp(light)), _GREY + turn @ (np.eye(3) - _GREY) * np.exp(saturation))
+    return cv2.transform(rgb, _GREY + turn @ (np.eye(3) - _GREY) * np.exp(saturation))
 
 
 def cropped(rgb: Array, side: int, rng: np.random.Generator) -> Array:

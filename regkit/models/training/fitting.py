@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,10 @@ from regkit.models.training.recipe import Recipe
 _HEAD_VIEWS, _MAX_VIEWS = 1200, 8  # tiles seen in all, and of any one, when there are few
 _HEAD_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 _SCRATCH_RATE, _TUNING_RATE = 1e-3, 3e-5
-_RELATIVE_RATE = 0.02  # of a typical weight
-_TUNING_VIEWS, _EPOCH_RANGE = 6000, (4, 20)
+_RELATIVE_RATE = 0.008  # of a typical weight
+_TUNING_VIEWS, _EPOCH_RANGE = 3600, (4, 20)
 _LEAST_CROP_PX = 96
+_SMOOTHING = 0.1
 
 
 def fit(
@@ -53,6 +55,8 @@ def fit(
     if recipe.from_scratch:
         run.record(_fit_head(network, training, validation, recipe, progress))
     network.load_state_dict(run.best)
+    if recipe.finetune and not recipe.from_scratch:
+        _sharpen(network, validation)
     network.cpu().eval()
     return run.history
 
@@ -182,12 +186,20 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
     steps = math.ceil(len(training) / recipe.batch)
     total, chances = epochs * steps, _class_weights(training, recipe)[labels].astype(np.float64)
 
-    def batch(step: int) -> tuple[Array, Array]:
-        rng = np.random.default_rng([recipe.seed, step])
-        rows = rng.choice(len(training), recipe.batch, p=chances / chances.sum())
-        crops = [cropped(training.examples[row].rgb, side, rng) for row in rows]
-        return np.stack([augmented(crop, recipe.stain_jitter, rng) for crop in crops]), labels[rows]
+    @lru_cache(2)
+    def order(epoch: int) -> Array:
+        """Each tile as nearly as often as its weight asks, a row a step."""
+        rng, count = np.random.default_rng([recipe.seed, epoch, 1]), steps * recipe.batch
+        rows = np.searchsorted(chances.cumsum(), (np.arange(count) + rng.random()) / count * chances.sum())
+        return rng.permutation(rows.clip(max=len(training) - 1)).reshape(steps, recipe.batch)
 
+    def batch(step: int) -> tuple[Array, Array]:
+        rng, rows = np.random.default_rng([recipe.seed, step]), order(step // steps)[step % steps]
+        crops = [cropped(training.examples[row].rgb, side, rng) for row in rows]
+        views = [augmented(crop, recipe.stain_jitter, rng, hue=not recipe.from_scratch) for crop in crops]
+        return np.stack(views), labels[rows]
+
+    smoothing = 0 if recipe.from_scratch else _SMOOTHING
     _freeze(network.backbone, 0 if recipe.from_scratch else recipe.frozen)
     while run.epochs < epochs and run.epochs_since_best < recipe.patience:
         torch.manual_seed(recipe.seed + run.epochs)
@@ -195,12 +207,14 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
         these, losses = range(run.epochs * steps, (run.epochs + 1) * steps), []
         with run_ahead(batch, these, None if device == "cuda" else 1) as batches:
             for step, future in zip(these, batches, strict=True):
-                for group, rate in zip(run.optimiser.param_groups, (run.peak_rate, _SCRATCH_RATE), strict=True):
+                for group, rate in zip(
+                    run.optimiser.param_groups, (run.peak_rate, max(run.peak_rate, _SCRATCH_RATE)), strict=True
+                ):
                     group["lr"] = rate * min((step + 1) / (0.1 * total + 1), 1 - step / total)
                 rgb, targets = future.result()
                 with mixed_precision(device, dtype):
                     logits, _ = network(as_input(rgb, network.backbone.preprocessing, device))
-                    loss = cross_entropy(logits, torch.from_numpy(targets).to(device))
+                    loss = cross_entropy(logits, torch.from_numpy(targets).to(device), label_smoothing=smoothing)
                 run.optimiser.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -227,6 +241,14 @@ def _has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules())
 
 
+def _sharpen(network: TileNetwork, validation: TileSet) -> None:
+    """Smoothed labels and crops leave it too unsure for a lesion's 85%. Scale the logits to suit the validation."""
+    logits = _outputs(network, (example.rgb for example in validation.examples)).logits
+    scale = min(np.linspace(1, 2, 11), key=lambda each: balanced_loss(each * logits, validation.labels))
+    for weights in network.head.parameters():
+        weights.data *= scale
+
+
 def _freeze(backbone: nn.Module, share: float) -> None:
     """Fix the first layers, up to this share of the weights. They are few, but take half of a CNN's time."""
     left = share * sum(weights.numel() for weights in backbone.parameters())
@@ -243,8 +265,8 @@ def _set_learning(network: TileNetwork) -> None:
 
 
 def _class_weights(training: TileSet, recipe: Recipe) -> Array:
-    """How much one tile of each class counts."""
-    return training.counts.astype(np.float32) ** -np.float32(recipe.balance)
+    """How much one tile of each class counts, so that no class counts for less than `balance` of the largest."""
+    return np.maximum(recipe.balance * training.counts.max() / training.counts.clip(1), 1).astype(np.float32)
 
 
 def _settle_statistics(network: TileNetwork, batch: Callable[[int], Array], count: int) -> None:

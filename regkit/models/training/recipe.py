@@ -49,9 +49,9 @@ class Recipe:
     epochs: int = 0
     patience: int = 5
     batch: int = 16
-    crop: float = 0.4
-    frozen: float = 0.001
-    balance: float = 0.5
+    crop: float = 0.6
+    frozen: float = 0.015
+    balance: float = 0.3
     learning_rate: float = 0.0
     stain_jitter: float = 0.15
     adapt: str = ""
