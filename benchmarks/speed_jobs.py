@@ -56,18 +56,19 @@ def _scoring():
     for name in ("giga", "flat", "jp2k"):
         slide = f"{name}/IHC.svs"
         command = f"quantify {slide} --marker Ki-67 -o out"
-        yield Job(PAIRS[name], command, f"quantify('{slide}', 'Ki-67', 'out')", f"reading {slide}")
+        yield Job(PAIRS[name], command, f"quantify('{slide}', 'Ki-67', 'out')", f"reading {slide}" * (name != "flat"))
     for count in (50, 500):
         sheet = f"cohorts/scores-{count}.csv"
         yield Job(f"{count} scores", f"calibrate {sheet} --marker p53 -o out", f"calibrate('{sheet}', 'p53', 'out')")
 
 
 def _networks():
-    for name, mpp in (("small", 0.5), ("giga", 1), ("jp2k", 0.5)):
+    for name in ("small", "giga"):
+        slide = f"{name}/HE.svs"
+        command, call = f"classify {slide} --model drawn/model -o out", f"classify('{slide}', 'drawn/model', 'out')"
+        yield Job(PAIRS[name], command, call, f"DataLoader {slide} drawn/model out out/plain.csv")
+    for name, mpp in (("small", 1), ("giga", 1), ("jp2k", 0.5)):
         slide, size = f"{name}/HE.svs", f"{PAIRS[name]}, at {mpp} µm"
-        command = f"classify {slide} --model drawn/model --target-mpp {mpp} -o out"
-        call = f"classify('{slide}', 'drawn/model', 'out', target_mpp={mpp})"
-        yield Job(size, command, call, f"DataLoader {slide} drawn/model out out/plain.csv")
         command = f"embed {slide} --encoder resnet18 --target-mpp {mpp} -o out"
         call = f"embed('{slide}', 'resnet18', 'out', target_mpp={mpp})"
         yield Job(size, command, call, f"DataLoader {slide} out/HE.h5 out/plain.h5")
@@ -92,8 +93,12 @@ def _studies():
 def _slide_models():
     for count in (40, 400):
         bags, size = f"bags/{count}", f"{count} bags of 500 tiles"
-        command = f"train slides {bags}.csv --features {bags} --target label -o out"
-        yield Job(size, command, f"train_slides('{bags}.csv', 'out', features='{bags}', target='label')")
+        command = f"train slides {bags}.csv --features {bags} --target label --epochs 3 -o out"
+        yield Job(
+            f"{size}, 3 epochs",
+            command,
+            f"train_slides('{bags}.csv', 'out', features='{bags}', target='label', epochs=3)",
+        )
         for name in ("predict", "survey", "discover"):
             call = f"{name}('{bags}', 'bags/model', 'out')"
             yield Job(size, f"{name} {bags} --model bags/model -o out", call, f"loading {bags}")
@@ -111,11 +116,11 @@ def _slide_models():
 
 
 def _training():
-    for count in (8, 80):
+    for count in (4, 40):
         command = f"train tiles drawn/slides --rest brain --tile-um 112 --max-tiles {count} --head-only -o out"
         call = f"train_tiles('drawn/slides', 'out', rest='brain', tile_um=112, max_tiles={count}, finetune=False)"
         yield Job(f"{8 * count} tiles, head only", command, call)
-    for count in (10, 100):
+    for count in (5, 50):
         command = f"train nuclei drawn/nuclei.geojson --finetune --steps {count} -o out"
         yield Job(
             f"Fine-tuning, {count} steps", command, f"finetune_nuclei('drawn/nuclei.geojson', 'out', steps={count})"

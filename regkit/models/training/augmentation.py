@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from regkit.core.arrays import Array
 
@@ -31,6 +32,18 @@ def augmented(rgb: Array, stain_jitter: float, rng: np.random.Generator, *, hue:
     angle, saturation = _COLOUR_RANGE * stain_jitter * rng.uniform(-1, 1, 2)
     turn = cv2.Rodrigues(np.full(3, angle / 3**0.5))[0]
     return cv2.transform(rgb, _GREY + turn @ (np.eye(3) - _GREY) * np.exp(saturation))
+
+
+def recompressed(rgb: Array, rng: np.random.Generator) -> Array:
+    """Half of the time, through JPEG with colour at half the resolution.
+
+    A tile looks so if it is read from a stored level, and not if it is shrunk from a finer one. Which it is depends
+    on each scan's pixel size and pyramid, so a network must not rely on it.
+    """
+    if rng.random() < 0.5:
+        return rgb
+    jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), int(rng.integers(65, 96)), colorsubsampling="420")
+    return simplejpeg.decode_jpeg(jpeg)
 
 
 def cropped(rgb: Array, side: int, rng: np.random.Generator) -> Array:

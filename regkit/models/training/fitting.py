@@ -21,7 +21,7 @@ from regkit.core.progress import Progress
 from regkit.models.inference import Outputs, run_on_images
 from regkit.models.tile_network import TileNetwork
 from regkit.models.torch_network import TorchNetwork, as_input, best_device, fastest_dtype, mixed_precision
-from regkit.models.training.augmentation import augmented, cropped
+from regkit.models.training.augmentation import augmented, cropped, recompressed
 from regkit.models.training.examples import TileSet
 from regkit.models.training.metrics import Epoch, balanced_accuracy, balanced_loss
 from regkit.models.training.recipe import Recipe
@@ -75,7 +75,8 @@ def _fit_head(
 
     def images() -> Iterator[Array]:
         for done, example in enumerate([*examples, *validation.examples]):
-            yield augmented(example.rgb, recipe.stain_jitter, rng) if done < len(examples) else example.rgb
+            rgb = example.rgb
+            yield augmented(recompressed(rgb, rng), recipe.stain_jitter, rng) if done < len(examples) else rgb
             progress(done + 1, len(examples) + len(validation))
 
     device = network.center.device
@@ -195,7 +196,7 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
 
     def batch(step: int) -> tuple[Array, Array]:
         rng, rows = np.random.default_rng([recipe.seed, step]), order(step // steps)[step % steps]
-        crops = [cropped(training.examples[row].rgb, side, rng) for row in rows]
+        crops = [recompressed(cropped(training.examples[row].rgb, side, rng), rng) for row in rows]
         views = [augmented(crop, recipe.stain_jitter, rng, hue=not recipe.from_scratch) for crop in crops]
         return np.stack(views), labels[rows]
 
