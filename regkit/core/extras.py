@@ -7,7 +7,7 @@ from regkit.core.errors import RegkitError
 
 _LEARN = "Install regkit with its [learn] extra: pip install '.[learn]' in its folder"
 _FIXES = dict.fromkeys(("onnx", "pycocotools", "safetensors", "timm", "torch", "torchvision", "transformers"), _LEARN)
-_FIXES |= dict.fromkeys(("captum", "sklearn"), _LEARN)
+_FIXES |= dict.fromkeys(("captum", "sklearn", "threadpoolctl"), _LEARN)
 _FIXES["distributed"] = _LEARN.replace("learn", "cluster")
 _FIXES["detectron2"] = "Install it from conda-forge, and regkit beside it: see docs/train-nuclei.md"
 

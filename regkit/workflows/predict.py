@@ -58,6 +58,7 @@ def predict(
     with optional_imports("predicting"):
         from regkit.models.torch_network import best_device
         from regkit.weak.model_folder import load_slide_models
+        from regkit.weak.threads import quiet_numpy
         from regkit.workflows.predict_cohort import answer_rows, read_sheet
         from regkit.workflows.slide_answers import PATIENTS, PREDICTIONS, refuse_strangers, side_by_side, write_answers
 
@@ -68,7 +69,7 @@ def predict(
     for each in models:
         each.network.to(best_device())
     files, made = (SUMMARY, PREDICTIONS, PATIENTS), models[0].provenance
-    with claim_folder(output_dir, files, [labels, *paths], command="predict"):
+    with claim_folder(output_dir, files, [labels, *paths], command="predict"), quiet_numpy():
         refuse_strangers(output_dir, files)
         answers, cautions = list[Any](), []
         for place, path in enumerate(paths):

@@ -60,6 +60,7 @@ def train_slides(
     """
     with optional_imports("training on slides"):
         from regkit.weak.model_folder import load_slide_model
+        from regkit.weak.threads import quiet_numpy
         from regkit.workflows.train_slides_run import Study, run_study
 
     chosen = _recipe(recipe, _listed(target), settings)
@@ -81,7 +82,8 @@ def train_slides(
     if group and splits is None and "folds" not in settings:
         chosen = replace(chosen, folds=folds_for_groups(cohort, group, chosen.folds))
     study = Study(cohort, chosen, rivals_by_name, group, within, splits, source, start_from)
-    return SlideTraining(Path(output_dir), *run_study(study, Path(output_dir), [sheet.path, recipe], progress))
+    with quiet_numpy():
+        return SlideTraining(Path(output_dir), *run_study(study, Path(output_dir), [sheet.path, recipe], progress))
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
