@@ -44,9 +44,11 @@ def recipe_with(recipe: Any, architecture: str, kind: type, settings: Mapping[st
     return replace(recipe or kind(), **settings)
 
 
-def check_ranges(recipe: Any, ranges: Mapping[str, tuple[float, float]], may_be_zero: Container[str]) -> None:
-    """Refuse a setting that lies outside its range."""
+def check_ranges(
+    recipe: Any, ranges: Mapping[str, tuple[float, float]], optional: Container[str], unset: float = 0
+) -> None:
+    """Refuse a setting that lies outside its range. The `optional` ones may also be `unset`."""
     for name, (low, high) in ranges.items():
         value = getattr(recipe, name)
-        if not (math.isfinite(value) and low <= value <= high) and (value or name not in may_be_zero):
+        if not (math.isfinite(value) and low <= value <= high) and (value != unset or name not in optional):
             raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:.12g}")

@@ -1,10 +1,10 @@
 """The settings of `regkit train slides`, as a `recipe.toml` gives them. docs/train-slides.md describes each."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from regkit.core.errors import RegkitError
+from regkit.models.recipes import check_ranges
 
 ARCHITECTURE = "slide-model"
 INNER_FOLDS = 5
@@ -80,10 +80,7 @@ class Recipe:
         object.__setattr__(self, "aggregator", _OTHER_NAMES.get(name, name))
         if self.aggregator not in AGGREGATORS:
             raise RegkitError(f"unknown aggregator {self.aggregator!r}", f"Use one of {', '.join(AGGREGATORS)}")
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not (math.isfinite(value) and low <= value <= high) and (value != OWN or name not in _SMALL):
-                raise RegkitError(f"{name} is {value:g}", f"Give {low:g} to {high:.12g}")
+        check_ranges(self, _RANGES, _SMALL, OWN)
         if self.tile_loss > 0 and self.aggregator not in _WITH_TILE_LOSS:
             raise RegkitError(f"{self.aggregator} has no tile_loss", "Leave that setting out")
         if self.width != OWN and self.width % 8:
