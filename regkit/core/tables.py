@@ -1,4 +1,4 @@
-"""Tables as people save them: comma, semicolon, tab or xlsx, decimal point or comma, titles and empty rows."""
+"""Tables as people save them: comma, semicolon, tab or xlsx, decimal point or comma, titles, totals, empty rows."""
 
 import csv
 import io
@@ -32,6 +32,7 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_TOTAL = {"total", "totals", "grandtotal", "sum"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -109,6 +110,8 @@ def read_table(path: StrPath, required: Spellings, optional: Spellings | None = 
         raise RegkitError("is not UTF-8 text", "Save it as CSV UTF-8", path) from error
     except csv.Error as error:
         raise RegkitError(f"is not a readable table ({error})", "Check its quotes, or save it again", path) from error
+    if rows and _is_total(rows):
+        del rows[-1], lines[-1]
     columns = {}
     for name, found in _matches(header, wanted).items():
         if len(found) > 1:
@@ -190,6 +193,16 @@ def _find_header(text: str, required: Spellings, wanted: Spellings, path: Path) 
         cause = f"has no column {' or '.join(missing)} (found {', '.join(row)[:120]!r})"
         raise RegkitError(cause, f"Give it a header row with {', '.join(required)}", path)
     return delimiter, -above
+
+
+def _is_total(rows: list[list[str]]) -> bool:
+    """Whether the last row is a word such as Total beside numbers alone, in a column where no other row says that."""
+    (column, word), *others = ((index, cell.strip()) for index, cell in enumerate(rows[-1]) if cell.strip())
+    return (
+        plain_name(word) in _TOTAL
+        and all(any(form.fullmatch(cell) for form in _NUMBER.values()) for _, cell in others)
+        and not any(plain_name(row[column]) in _TOTAL for row in rows[:-1])
+    )
 
 
 def _matches(header: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:

@@ -53,4 +53,8 @@ def _coordinates(table: Table, columns: Spellings) -> Points:
         for row, column in np.argwhere(cells)[:1].tolist():
             cause = f"line {table.lines[row]}: {list(columns)[column]} {fault}"
             raise RegkitError(cause, "Give it in full-resolution pixels, or remove the row", table.path)
+    points = np.flatnonzero(~empty[:, 0])
+    above = values[points[:-1]]
+    if (above > 0).all(axis=1).sum() >= 3 and np.allclose(above.sum(axis=0), values[points[-1]], rtol=0, atol=0.5):
+        raise RegkitError(f"line {table.lines[points[-1]]} is the sum of the rows above", "Remove it", table.path)
     return values

@@ -1,7 +1,7 @@
 import pytest
 
 from regkit import RegkitError
-from regkit.slides.points import read_landmarks
+from regkit.slides.points import read_landmarks, read_points
 
 
 @pytest.mark.parametrize("header", ["moving_x,moving_y,fixed_x,fixed_y", "X moving,Y moving,Fixed X (px),Fixed Y (px)"])
@@ -20,3 +20,14 @@ def test_too_few_or_incomplete_landmarks_are_refused(tmp_path, rows, message):
     (tmp_path / "pairs.csv").write_text(f"fixed_x,fixed_y,moving_x,moving_y\n{rows}\n")
     with pytest.raises(RegkitError, match=message):
         read_landmarks(tmp_path / "pairs.csv")
+
+
+def test_a_totals_row_is_no_point(tmp_path):
+    path, clean = tmp_path / "points.csv", "name;x;y\na;1,5;2\nb;3;4\nc;5;7\n"
+    path.write_text(clean + "\nTotal:;9,5;13\n")
+    assert read_points(path)[1].tolist() == [[1.5, 2], [3, 4], [5, 7]]
+    path.write_text(clean + ";9,5;13\n")
+    with pytest.raises(RegkitError, match="line 5 is the sum"):
+        read_points(path)
+    path.write_text("resection,x,y\ntotal,0,0\npartial,9,0\npartial,0,9\ntotal,9,9\n")
+    assert len(read_points(path)[1]) == 4
