@@ -48,7 +48,7 @@ def compare(one: Array, other: Array, truth: Array, patients: Array | None = Non
     if first is None or second is None:
         return dict.fromkeys(("auc_difference", "auc_difference_interval", "p"))
     difference = first - second
-    interval, p = difference.interval(patients, least=-1), difference.p_value(patients)
+    interval, p = difference.interval(patients), difference.p_value(patients)
     return {"auc_difference": difference.value, "auc_difference_interval": interval, "p": p}
 
 

@@ -53,3 +53,15 @@ def test_one_class_or_no_rows_give_no_auc():
     p, truth = answers(2)
     assert evaluate(p[::2], truth[::2], "ab")["auc"] is None
     assert evaluate(p[:0], truth[:0], "ab")["accuracy"] is None
+
+
+def test_a_perfect_auc_of_few_patients_is_not_certain():
+    truth = np.arange(10) % 2
+    p = np.eye(2)[truth]
+    low, high = evaluate(p, truth, "ab")["auc_interval"]
+    variance = low * (1 - low) * (1 + 4 * (1 - low) / (2 - low) + 4 * low / (1 + low)) / 25
+    assert (1 - low, high) == pytest.approx((1.96 * variance**0.5, 1), abs=1e-4) and 0.6 < low < 0.7
+    assert evaluate(1 - p, truth, "ab")["auc_interval"] == pytest.approx([0, 1 - low])
+    copied = evaluate(p.repeat(5, 0), truth.repeat(5), "ab", np.arange(10).repeat(5))
+    assert copied["classes"]["b"]["auc_interval"] == pytest.approx([low, 1])
+    assert compare(p, p, truth)["auc_difference_interval"] is None
