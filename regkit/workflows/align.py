@@ -44,13 +44,18 @@ def align_to_folder(
     Where a person has decided on a pair's alignment in this folder, that decision stands.
     """
     check_folder(output_dir, [], [])
-    results = []
-    for found, *sections in align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp):
-        with holding_alignments(Path(output_dir)):
-            path = _free_path(Path(output_dir), found)
-            refuse_overwriting(beside(path, _OVERLAY), [fixed, *moving, *via])
-            results.append(write_aligned(honouring(found, path), *sections, path=path))
-    return results
+    found = align_case(fixed, moving, via=via, method=method, landmarks=landmarks, mpp=mpp)
+    return [store_aligned(*each, folder=Path(output_dir), inputs=[fixed, *moving, *via]) for each in found]
+
+
+def store_aligned(
+    found: Alignment, fixed: Section, moving: Section, *, folder: Path, inputs: Sequence[StrPath]
+) -> AlignedFiles:
+    """Write what a run has found under its pair's name, unless a person's decision there stands."""
+    with holding_alignments(folder):
+        path = path_for(folder, found)
+        refuse_overwriting(beside(path, _OVERLAY), inputs)
+        return write_aligned(honouring(found, path), fixed, moving, path=path)
 
 
 def holding_alignments(folder: Path) -> AbstractContextManager[None]:
@@ -67,7 +72,7 @@ def write_aligned(alignment: Alignment, fixed: Section, moving: Section, *, path
     return AlignedFiles(alignment, path, overlay)
 
 
-def _free_path(folder: Path, alignment: Alignment) -> Path:
+def path_for(folder: Path, alignment: Alignment) -> Path:
     """Named for the moving slide. A rerun replaces its own files; another pair with that name gets a number."""
     stem = alignment.moving.path.stem
     paths = (folder / f"{stem if number == 1 else f'{stem}-{number}'}{ALIGNMENT}" for number in count(1))

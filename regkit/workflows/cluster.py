@@ -76,7 +76,7 @@ def cluster(
         scope = find_scope(fixed, None, None, force=False)
         within = inside_lesion(scope.tissue, fixed, regions) if regions else scope.tissue
 
-        alignments = aligned_to(fixed, stained, output_dir)
+        alignments = aligned_to(stack, fixed, stained, output_dir)
         refusals = {name: why for name, a in zip(names, alignments, strict=True) if (why := refusal(a, force=force))}
         usable = [each for name, each in zip(names, alignments, strict=True) if name not in refusals]
         asked_um = tile_um or (network.tile_px * (network.mpp or DEFAULT_MPP) if network else TILE_UM)

@@ -81,7 +81,7 @@ def correlate(
         stack.enter_context(claim_folder(output_dir, FILES, inputs, command="correlate"))
         scope = find_scope(fixed, None, None, force=False)
         within = inside_lesion(scope.tissue, fixed, regions) if regions else scope.tissue
-        moved = aligned_to(fixed, stained if he else stained[1:], output_dir)
+        moved = aligned_to(stack, fixed, stained if he else stained[1:], output_dir)
         alignments: list[Alignment | None] = [*([] if he else [None]), *moved]
         refusals = [refusal(each, force=force) if each else "" for each in alignments]
         usable = [index for index, why in enumerate(refusals) if not why]

@@ -74,7 +74,7 @@ def crosscheck(
         stack.enter_context(claim_folder(output_dir, FILES, [he.path, stained.path, regions], command="crosscheck"))
         scope = find_scope(he, None, None, force=False)
         tissue = inside_lesion(scope.tissue, he, regions) if regions else scope.tissue
-        aligned = _checked(alignment, he, stained) if alignment else aligned_to(he, [stained], output_dir)[0]
+        aligned = _checked(alignment, he, stained) if alignment else aligned_to(stack, he, [stained], output_dir)[0]
         names, own_um = ("The attribution", stain.name), stored.side_px * he.require_mpp()
         settings = {"explanation": str(explanation), "he": str(he.path), "ihc": str(stained.path), "mpp": he.mpp}
         settings["regions"] = str(regions) if regions else None

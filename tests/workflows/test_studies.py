@@ -14,6 +14,7 @@ import regkit
 from regkit.simulate import GFAP, IDH1_MUTANT, KI67, OLIG2, Block, Section
 from regkit.slides.annotations.files import read_annotations, write_annotations
 from regkit.slides.annotations.model import Annotations
+from regkit.workflows.align import align_to_folder
 from regkit.workflows.marker_maps import supported_tile_um
 
 BLOCK = Block(4, 1800, lesion=0.55)
@@ -86,10 +87,23 @@ def test_two_markers_that_both_follow_cell_density(regkit_cli, tmp_path):
 
 def test_a_failed_alignment_replaces_an_earlier_result(slides, tmp_path, monkeypatch):
     assert run_script("marker_correlation.py", monkeypatch, slides["ki67"], slides["olig2"], tmp_path).determined
-    assert (tmp_path / "scatter.png").exists()
+    assert (tmp_path / "scatter.png").exists() and (tmp_path / "olig2.alignment.json").exists()
     assert not regkit.correlate([slides["ki67"], slides["unrelated"]], ["Ki-67", "GFAP"], tmp_path).determined
     assert json.loads((tmp_path / "summary.json").read_bytes())["pearson_r"] is None
     assert not (tmp_path / "scatter.png").exists()
+
+
+def test_a_study_loses_no_earlier_alignment(tmp_path):
+    he, ihc, out = Section(Block(2, 6000)), Section(Block(2, 6000), GFAP, rotation_deg=30), tmp_path / "out"
+    paths = he.write(tmp_path / "he.svs"), ihc.write(tmp_path / "GFAP.svs")
+    with pytest.raises(regkit.RegkitError, match="smaller --tile-um"):
+        regkit.cluster(*paths, out, tile_um=5000)
+    assert not out.exists()
+    xy = np.array([[300.0, 300], [500, 300], [400, 500]])
+    (mended,) = align_to_folder(paths[0], paths[1:], out, landmarks=(xy, he.points_on(ihc, xy)))
+    before = mended.path.read_bytes()
+    assert regkit.correlate(paths, ["GFAP", "nestin"], out).alignments[0].settings["landmarks"] == 3
+    assert mended.path.read_bytes() == before
 
 
 def test_clusters_part_lesion_from_brain(slides, tmp_path, monkeypatch):
