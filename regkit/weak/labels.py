@@ -97,7 +97,7 @@ def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | Non
     a number that a spreadsheet has stripped of its zeros. A loose match must be the only one, both ways.
     """
     found: dict[int, int] = {}
-    for key in (str, slide_key, lambda name: _plain_number(slide_key(name))):
+    for key in (str, slide_key, lambda name: plain_number(slide_key(name))):
         asking, free, taken = dict[str, list[int]](), dict[str, list[int]](), set(found.values())
         for names, done, by_key in ((wanted, found, asking), (offered, taken, free)):
             for place, name in enumerate(names):
@@ -169,5 +169,6 @@ def _each_slide_once(table: Table, said: Mapping[str, list[str]]) -> list[int]:
     return list(first.values())
 
 
-def _plain_number(name: str) -> str:
+def plain_number(name: str) -> str:
+    """An id as a spreadsheet leaves it, if it takes it for a number."""
     return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", name)

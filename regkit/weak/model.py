@@ -74,7 +74,7 @@ class SlideModel:
         threshold: A call that is less probable is undetermined.
         sampled: How many of a slide's tiles the familiarity check looks at.
         placed: Whether it was trained with coordinates.
-        patients: Checksums of the ids of the patients that it has learned from; none if it was shared without them.
+        patients: The `identities` of the slides that it has learned from; none if it was shared without them.
         rejects: If false, every slide gets a call.
     """
 

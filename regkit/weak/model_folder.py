@@ -22,7 +22,7 @@ from regkit.weak.recipe import ARCHITECTURE, Recipe
 COMMAND = "train slides"
 WEIGHTS_NAME = "weights.safetensors"
 SEEN_NAME = "learned_from.json"
-"""Checksums of patient ids. Short ids can be guessed from those, so they are kept out of the files that are shared."""
+"""Checksums of ids. Short ids can be guessed from those, so they are kept out of the files that are shared."""
 
 _FORMAT_VERSION = 1
 _DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError, RuntimeError, OverflowError)

@@ -1,7 +1,5 @@
 """One fold, from its training slides to a whole model. Nothing here looks at a test slide until the model is done."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,19 +31,13 @@ class Trained:
     fitted: Fitted
 
 
-def patient_checksums(names: Iterable[str]) -> Array:
-    """A model keeps these in place of the ids, to know whom it must not be tested on."""
-    digests = (hashlib.sha256(name.casefold().encode(errors="replace")).digest()[:8] for name in names)
-    return np.frombuffer(b"".join(digests), "<i8").copy()
-
-
 def train_fold(
     target: str,
     task: Task,
     split: Split,
     recipe: Recipe,
     *,
-    patient_ids: Sequence[str],
+    identities: Array,
     start: Task | SlideModel | None = None,
     progress: Progress = no_progress,
 ) -> Trained:
@@ -82,7 +74,7 @@ def train_fold(
         confidence_threshold(softmax(fitted.validation_logits, axis=1), recipe.reject),
         bags.sampled,
         bags.placed,
-        np.union1d(patient_checksums(patient_ids[index] for index in seen), earlier),
+        np.union1d(identities[seen], earlier),
     )
     return Trained(model, fitted)
 

@@ -11,20 +11,21 @@ from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath
 from regkit.core.tables import read_table
+from regkit.weak.identities import learned_from
 from regkit.weak.labels import GAP, SLIDE, class_key, coded, match_names, read_labels
 from regkit.weak.model import Judgement, SlideModel
 from regkit.weak.model_folder import unknown_patients
-from regkit.weak.training import patient_checksums
 from regkit.workflows.slide_answers import ERROR, Row, Scored, agreed, answer_cells
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """What a label sheet says of each slide that is predicted: "" where it says nothing."""
+    """What a label sheet says of each slide that is predicted: "" where it says nothing. `seen` is by target too."""
 
     cases: list[str]
     patients: list[str]
     truth: dict[str, list[str]]
+    seen: dict[str, Array]
     notes: list[str]
 
 
@@ -42,7 +43,9 @@ def read_sheet(path: StrPath, models: Sequence[SlideModel], slides: Sequence[str
     if lacking := [slide for slide, case in zip(slides, cells(labels.cases), strict=True) if not case]:
         notes.append(f"The sheet gives no case for {len(lacking)} slides, such as {lacking[0]}.")
     truth = {t: cells([(*labels.classes[t], "")[label] for label in own]) for t, own in labels.truth.items()}
-    return Sheet(cells(labels.cases), cells(labels.patients), truth, notes)
+    listed = [-1 if row is None else row for row in rows]
+    seen = {model.target: np.append(learned_from(model.patients, labels), False)[listed] for model in models}
+    return Sheet(cells(labels.cases), cells(labels.patients), truth, seen, notes)
 
 
 def answer_rows(
@@ -96,7 +99,7 @@ def _testable_truth(model: SlideModel, sheet: Sheet, notes: list[str]) -> Array:
             f"The model of {model.target} has no class {', '.join(strange[:5])}: such slides are in no figure."
         )
     notes += unknown_patients(model)
-    seen = np.isin(patient_checksums(sheet.patients), model.patients) & (truth != GAP)
+    seen = sheet.seen[model.target] & (truth != GAP)
     if seen.any():
         notes.append(
             f"{seen.sum()} slides are in no figure of {model.target}: the model has learned from their patients."

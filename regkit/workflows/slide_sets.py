@@ -15,7 +15,7 @@ from regkit.core.tables import as_text, write_table
 from regkit.report import page
 from regkit.slides.formats import images_in
 from regkit.weak.feature_files import find_feature_files, read_header
-from regkit.weak.labels import match_files, read_labels
+from regkit.weak.labels import Labels, match_files, read_labels
 from regkit.weak.provenance import Provenance, check_compatible, common_provenance
 
 Features = StrPath | Sequence[StrPath]
@@ -32,6 +32,7 @@ class SlideSet:
     groups: list[str]
     cases: list[str]
     notes: list[str]
+    sheet: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -67,7 +68,7 @@ def slide_set(features: Features, labels: StrPath | None, by: str | None, model:
     if "" in groups:
         notes.append(f"{groups.count('')} of {len(files)} slides have no {by}, and are in no comparison.")
     patients = [(file in rows and sheet.patients[rows[file]]) or name for name, file in files.items()]
-    return SlideSet(files, groups, patients, [*notes, *sheet.notes])
+    return SlideSet(files, groups, patients, [*notes, *sheet.notes], sheet)
 
 
 def slides_in(folder: StrPath | None) -> dict[str, Path]:

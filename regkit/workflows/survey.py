@@ -1,5 +1,6 @@
 """From a cohort's features and a model to a picture of how the model arranges the slides."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath
 from regkit.core.progress import Progress, no_progress
 from regkit.weak.feature_files import read_bag
+from regkit.weak.identities import learned_from
 from regkit.workflows.slide_sets import Features, slide_set
 from regkit.workflows.survey_files import FILES, Survey, write_survey
 
@@ -42,7 +44,6 @@ def survey(
     with optional_imports("surveying a cohort"):
         from regkit.weak.model_folder import load_slide_model
         from regkit.weak.probing import Probe, checksum
-        from regkit.weak.training import patient_checksums
 
     if not 1 <= components <= _TSNE_COMPONENTS:
         raise RegkitError(f"{components} components are out of range", f"Give 1 to {_TSNE_COMPONENTS}")
@@ -68,9 +69,9 @@ def survey(
         measures = {f"PC{number}": column for number, column in enumerate(scores.T[:components], 1)}
         tests = compare_groups(measures, slides.groups, slides.cases)
         notes = list(slides.notes)
-        if labels is None:
+        if (sheet := slides.sheet) is None:
             notes.append("There are no labels: the colours are the model's own calls, and nothing is tested.")
-        elif known := np.isin(patient_checksums(set(slides.cases)), loaded.patients).sum():
+        elif known := len(set(slides.cases) & set(compress(sheet.patients, learned_from(loaded.patients, sheet)))):
             notes.append(
                 f"The model learned from {known} of these {len(set(slides.cases))} patients, so it parts their classes "
                 f"of {loaded.target} by construction. Only other patients can test that."

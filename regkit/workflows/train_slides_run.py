@@ -18,6 +18,7 @@ from regkit.models.folder import CARD_NAME
 from regkit.weak import baseline
 from regkit.weak.cohort_bags import CohortBags
 from regkit.weak.fitting import Task
+from regkit.weak.identities import identities, learned_from
 from regkit.weak.labels import GAP
 from regkit.weak.model import SlideModel
 from regkit.weak.model_folder import (
@@ -33,7 +34,7 @@ from regkit.weak.provenance import check_compatible
 from regkit.weak.recipe import Recipe
 from regkit.weak.split_files import split_files
 from regkit.weak.splits import Split
-from regkit.weak.training import patient_checksums, train_fold
+from regkit.weak.training import train_fold
 from regkit.workflows.batch import distinct_names
 from regkit.workflows.slide_answers import (
     PATIENTS,
@@ -89,7 +90,7 @@ def run_study(
     if study.source and study.source_path:
         source = Path(study.source_path)
         inputs.append(source / CARD_NAME if source.is_dir() else source)
-        seen = np.isin(patient_checksums(cohort.labels.patients), study.source.patients)
+        seen = learned_from(study.source.patients, cohort.labels)
         cohort.notes.extend(unknown_patients(study.source))
         if seen.any():
             cohort.notes.append(f"{seen.sum()} slides are not tested: {source} has learned from their patients.")
@@ -144,7 +145,7 @@ def _train(study: Study, target: str, bags: CohortBags, splits: Sequence[Split],
         for name in (target, recipe.pretrain)
     )
     assert task is not None
-    train = partial(train_fold, target, task, patient_ids=cohort.labels.patients)
+    train = partial(train_fold, target, task, identities=identities(cohort.labels))
     tested: dict[str, list[Tested]] = {name: [] for name in (recipe.aggregator, baseline.NAME, *study.rivals)}
     for split in (split for split in splits if (split.test & (task.truth != GAP)).any()):
         trained = train(split, recipe, start=study.source or first, progress=next(stages))
@@ -214,7 +215,8 @@ def _write(folder: Path, cohort: Cohort, result: _Result, metrics: dict[str, Any
         for fold in own
         for row in slide_rows([fold])
     ]
-    trained_on = f"{len(result.model.patients):,} patients; {metrics['target']} as {labels.path.name} gives it"
+    learned = np.unique(cohort.patients[learned_from(result.model.patients, labels)])
+    trained_on = f"{len(learned):,} patients; {metrics['target']} as {labels.path.name} gives it"
     write_slide_model(folder, result.model, trained_on)
     write_answers(folder / PREDICTIONS, rows := slide_rows(folds))
     write_answers(folder / PATIENTS, patient_rows)

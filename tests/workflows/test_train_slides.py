@@ -173,6 +173,19 @@ def test_a_shared_model_has_no_trace_of_its_patients(cohort, trained, tmp_path):
     assert found.metrics["kind"]["slide"]["n"] == 60 and "make sure that it did not learn" in found.notes[-1]
 
 
+def test_a_patient_is_known_by_any_of_their_ids(cohort, tmp_path):
+    sheet, model = tmp_path / "labels.csv", tmp_path / "model"
+    rows = (f"{n:03},{n:03},p{n // 2},{'abc'[n // 2 % 3]}\n" for n in range(36))
+    sheet.write_text("slide_id,case_id,patient,kind\n" + "".join(rows))
+    (splits := tmp_path / "splits.csv").write_text("train,test\n" + "".join(f"p{n},p17\n" for n in range(17)))
+    train(cohort, model, sheet=sheet, splits=splits, epochs=1)
+    assert json.loads((model / "model.json").read_text())["trained_on"].startswith("17 patients")
+    # Known by the case, by the patient, by the slide, and by a slide that is not predicted. The last is new.
+    sheet.write_text("slide_id,case_id,kind\n050,7,a\n051,P3,a\n002,x,a\n052,y,a\n004,y,a\n053,z,a\n")
+    found = regkit.predict([cohort / f"{n:03}.h5" for n in (50, 51, 2, 52, 53)], model, labels=sheet)
+    assert found.metrics["kind"]["slide"]["n"] == 1 and "4 slides are in no figure" in found.notes[-1]
+
+
 def test_few_groups_few_patients_and_a_copied_file_are_told(cohort, tmp_path):
     for slide in range(24):
         shutil.copy(cohort / f"{slide % 23:03}.h5", tmp_path / f"{slide:03}.h5")
@@ -200,9 +213,11 @@ def test_fine_tuning_never_tests_on_what_the_first_model_saw(cohort, trained, tm
         train(cohort, tmp_path / "model", "marker", start_from=trained.folder)
     lines = (cohort / "labels.csv").read_text().splitlines(keepends=True)
     (sheet := tmp_path / "new.csv").write_text(
-        "".join([*lines[:13], *(line.replace(",p", ",q") for line in lines[13:])])
+        "".join([*lines[:13], *(f"new{line.replace(',p', ',q')}" for line in lines[13:])])
     )
-    tuned = train(cohort, tmp_path / "model", "marker", sheet, start_from=trained.folder, learning_rate=0.003)
+    for slide in range(60):
+        shutil.copy(cohort / f"{slide:03}.h5", tmp_path / f"{'new' * (slide >= 12)}{slide:03}.h5")
+    tuned = train(tmp_path, tmp_path / "model", "marker", sheet, start_from=trained.folder, learning_rate=0.003)
     assert {row["case_id"][0] for row in tuned.predictions["marker"]} == {"q"}
     first, second = (load_slide_model(each.folder).network.members[0].embed.weight for each in (trained, tuned))
     assert torch.cosine_similarity(first.flatten(), second.flatten(), 0) > 0.7
