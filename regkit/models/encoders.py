@@ -14,8 +14,9 @@ import numpy as np
 from regkit.core.errors import RegkitError
 from regkit.core.extras import optional_imports
 from regkit.core.files import StrPath, read_result, write_result
+from regkit.models import plain_resnets
 from regkit.models.classifier import INT8_NAME, load_classifier
-from regkit.models.encoder_cache import FP32_NAME, cache_folder, can_be_copied, store_copies
+from regkit.models.encoder_cache import FP32_NAME, cache_folder, can_be_copied, store_copies, weights_checksum
 from regkit.models.folder import CARD_NAME, ENCODER, TILE_CLASSIFIER, read_model
 from regkit.models.inference import Network, has_gpu
 from regkit.models.onnx_network import FEATURES, OnnxNetwork
@@ -92,7 +93,7 @@ class _ClassifierEncoder(Encoder):
 
 
 class _PretrainedEncoder(Encoder):
-    """torch is imported only if the cache has no copy, or a GPU or bf16 is to be used."""
+    """torch is imported only if a copy has to be exported, or a GPU or bf16 is to be used."""
 
     def __init__(self, name: str, weights: Path | None, tile_px: int | None, exact: bool, cache: Path) -> None:
         self.name, self.weights, self.exact, self._cache = name, weights, exact, cache
@@ -103,7 +104,7 @@ class _PretrainedEncoder(Encoder):
             self._tile_px, self.mpp = tile_px or model.card.tile_px, model.card.mpp or None
         self._copies: dict[str, Network] = {}
         self._tried_copying = has_gpu()
-        if self._tried_copying or not self._open_copies():
+        if self._tried_copying or not (self._open_copies() or self._copy_plain_resnet()):
             self._adopt(self._loaded[1])
         self._measure()
 
@@ -127,8 +128,8 @@ class _PretrainedEncoder(Encoder):
 
             module = load_module(*self._source)
         tile_px = self._tile_px or module.tile_px
-        facts = {"tile_px": tile_px, "input_px": tile_px if module.any_size else module.tile_px}
-        return module, facts | {"checksum": checksum_of(module), "preprocessing": asdict(module.preprocessing)}
+        input_px = tile_px if module.any_size else module.tile_px
+        return module, _facts(checksum_of(module), module.preprocessing, tile_px, input_px)
 
     @cached_property
     def _torch_fp32(self) -> Network:
@@ -157,6 +158,17 @@ class _PretrainedEncoder(Encoder):
                 if precision == "fp32" or path.exists()
             }
         return bool(self._copies)
+
+    def _copy_plain_resnet(self) -> bool:
+        """Whether it is one, whose copies could be made without torch."""
+        if self._source[1] or not (weights := plain_resnets.hub_weights(self.name)):
+            return False
+        side, preprocessing = self._tile_px or plain_resnets.TILE_PX, plain_resnets.PREPROCESSING
+        facts = _facts(weights_checksum(weights.values(), preprocessing), preprocessing, side, side)
+        with suppress(RegkitError), optional_imports("int8"):
+            store_copies(self._cache, plain_resnets.resnet_graph(weights, side), preprocessing, side)
+            write_result(self._cache / _FACTS, facts, format_version=1)
+        return self._open_copies()
 
     def prepare(self) -> None:
         """Whatever stands in the way, such as a layer that ONNX lacks or a full disk, leaves the work to torch."""
@@ -214,6 +226,10 @@ def load_encoder(
         raise RegkitError(cause, "Give the encoder's folder with --encoder", name)
     name = preset_name(str(name)) or str(name)
     return _pretrained(name, file, tile_px, exact, cache_folder(name, file, tile_px))
+
+
+def _facts(checksum: str, preprocessing: Preprocessing, tile_px: int, input_px: int) -> dict[str, Any]:
+    return {"checksum": checksum, "preprocessing": asdict(preprocessing), "tile_px": tile_px, "input_px": input_px}
 
 
 _pretrained = lru_cache(maxsize=1)(_PretrainedEncoder)

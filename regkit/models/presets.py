@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 _SCALED = {"img_size": 224, "init_values": 1e-5}
 _SWIGLU = {"mlp_layer": "swiglu", "act_layer": "silu"}
@@ -28,7 +28,7 @@ class Preset:
     tile_px: int = 224
     options: dict[str, Any] = field(default_factory=dict)
     pooling: Literal["own", "third stage", "class and mean"] = "own"
-    statistics: tuple[tuple[float, ...], tuple[float, ...]] = _IMAGENET
+    statistics: tuple[tuple[float, ...], tuple[float, ...]] = IMAGENET
 
 
 PRESETS = {

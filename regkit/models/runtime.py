@@ -1,29 +1,28 @@
 """ONNX Runtime, with its telemetry off. Import it from nowhere else."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from regkit.core.errors import RegkitError
 
 
-def open_session(path: Path) -> Any:
-    """An inference session that computes on the calling thread, so that the tile stream's threads can share it."""
+def open_session(network: Path | bytes, *, rough: bool = False) -> Any:
+    """An inference session that computes on the calling thread, so that the tile stream's threads can share it.
+
+    A network that is `rough` already, as in int8, may have its GELU approximated.
+    """
     onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it would plan, and keep, memory for each shape of tile
+    options.add_session_config_entry("optimization.enable_gelu_approximation", str(int(rough)))
     options.log_severity_level = 4
+    path = None if isinstance(network, bytes) else network
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(str(path) if path else network, options, providers=["CPUExecutionProvider"])
     except runtime_errors() as error:
         raise RegkitError("is not an ONNX network, or is damaged", "Copy or train the model again", path) from error
-
-
-def quantisation_tools() -> Any:
-    """`onnxruntime.quantization`, which needs the onnx package."""
-    return import_module(f"{_runtime().__name__}.quantization")
 
 
 def runtime_errors() -> tuple[type[Exception], ...]:

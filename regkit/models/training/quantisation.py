@@ -8,7 +8,8 @@ import numpy as np
 
 from regkit.core.errors import RegkitError
 from regkit.models.inference import Outputs, run_on_images
-from regkit.models.int8 import SAFE_STEPS, write_int8
+from regkit.models.int8 import write_int8
+from regkit.models.int8_convolutions import SAFE_STEPS
 from regkit.models.onnx_network import OnnxNetwork
 from regkit.models.preprocessing import Preprocessing
 from regkit.models.rechecking import call_margins, doubtful
