@@ -5,7 +5,7 @@ the path too, and two plain evaluations check a stretch. So the path is halved w
 where attention switches tiles or a maximum changes hands. One step is in memory at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -19,6 +19,11 @@ from regkit.core.progress import Progress, no_progress
 
 TOLERANCE = 0.02
 """Attributions whose sum is further than this share from the output's change are not to be trusted."""
+
+Leg = Callable[[torch.Tensor], torch.Tensor]
+"""Makes the number of how far each tile has come along a straight line, from 0 to 1. Its gradient by that share is the
+gradient by the tile's features, times their change, and summed over them.
+"""
 
 _AIM = 0.005
 _FIRST_CUTS = (0.0, 0.125, 0.375, 0.6875, 1.0)
@@ -55,47 +60,32 @@ class _Stretch:
     error: float
 
 
-def integrated_gradients(
-    output: Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor],
-    features: torch.Tensor,
-    baseline: torch.Tensor,
-    *,
-    attention_first: bool = False,
-    progress: Progress = no_progress,
-) -> Attribution:
-    """Attribute one number to the tiles of (N, D) features, each of which starts as `baseline`, (D,).
+def integrated_gradients(legs: Sequence[Leg], n_tiles: int, progress: Progress = no_progress) -> Attribution:
+    """Attribute one number to the tiles, along a path of one or two legs, the second starting where the first ends."""
+    steps = 0
 
-    Args:
-        output: Makes the number of the tiles, and of the tiles to take attention from if those are others.
-        attention_first: Go in two legs. From -1 to 0 the tiles change for the attention alone, and from 0 to 1 for
-            the rest. On the straight path, half-faded tiles of one kind compete for a saturated attention, and the
-            lesser ones come out as evidence against what they show.
-    """
-    steps, start_bag = 0, baseline.expand_as(features)
-
-    def bag(at: float, first_leg: bool) -> torch.Tensor:
-        return torch.lerp(start_bag, features, at + first_leg)
-
-    def along(tiles: torch.Tensor, first_leg: bool) -> torch.Tensor:
-        return output(start_bag, tiles) if first_leg else output(tiles, features if attention_first else None)
+    def on_leg(start: float) -> tuple[Leg, int]:
+        """The last leg runs from 0 to 1, and the one before it from -1."""
+        return (legs[0], -1) if start < 0 else (legs[-1], 0)
 
     @cache
     def level(at: float) -> float:
+        leg, origin = on_leg(at)
         with torch.no_grad():
-            return float(along(bag(at, at < 0), at < 0))
+            return float(leg(torch.full((n_tiles,), at - origin)))
 
     def integrate(start: float, end: float) -> _Stretch:
         nonlocal steps
-        first_leg = start < 0
-        method = IntegratedGradients(lambda batch: along(batch[0], first_leg).reshape(1))
-        ends = bag(end, first_leg)[None], bag(start, first_leg)[None]
+        leg, origin = on_leg(start)
+        method = IntegratedGradients(lambda batch: leg(batch[0]).reshape(1))
+        ends = (torch.full((1, n_tiles), at - origin) for at in (end, start))
         found = method.attribute(*ends, n_steps=_STEPS_A_STRETCH, internal_batch_size=1)
-        values = found[0].detach().sum(dim=1).cpu().numpy().astype(np.float64)
+        values = found[0].detach().numpy().astype(np.float64)
         steps += _STEPS_A_STRETCH
         progress(steps, max(steps + _STEPS_A_STRETCH, _STEPS_A_STRETCH * len(cuts)))
         return _Stretch(start, end, values, float(values.sum()) - (level(end) - level(start)))
 
-    cuts = (-1.0, *_FIRST_CUTS) if attention_first else _FIRST_CUTS
+    cuts = (-1.0, *_FIRST_CUTS) if len(legs) > 1 else _FIRST_CUTS
     stretches, before, after = [integrate(start, end) for start, end in pairwise(cuts)], level(cuts[0]), level(1.0)
     noise = _rounding(after, before)
     while steps < _MAX_STEPS:

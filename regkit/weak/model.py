@@ -40,10 +40,11 @@ class Ensemble(nn.Module):
         """The training tiles' mean feature."""
         return self.members[0].get_buffer("mean")
 
-    def forward(
-        self, features: Tensor, layout: Layout, *, attention: bool = False, guide: Tensor | None = None
-    ) -> Output:
-        outputs = [member(features, layout, attention=attention, guide=guide) for member in self.members]
+    def forward(self, features: Tensor, layout: Layout, *, attention: bool = False) -> Output:
+        return self.joined([member(features, layout, attention=attention) for member in self.members], attention)
+
+    def joined(self, outputs: Sequence[Output], attention: bool = False) -> Output:
+        """From an output of each member."""
         return Output(
             self.gain * torch.stack([each.logits for each in outputs]).mean(0) + self.bias,
             torch.cat([each.representation for each in outputs], 1),

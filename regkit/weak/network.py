@@ -53,17 +53,20 @@ class Aggregator(nn.Module):
         """Of one bag: `features` is (N, D) and raw. It does not depend on the weights."""
         return bag_layout(torch.as_tensor(features, dtype=torch.float32), coords, **self.needs)
 
-    def forward(
-        self, features: Tensor, layout: Layout, *, attention: bool = False, guide: Tensor | None = None
-    ) -> Output:
-        """`features` is (B, N, D), as the encoder gave them. With `guide`, the attention weights are those that these
-        other features would get, which lets an attribution move what is attended to and what is read in turn.
-        """
+    def forward(self, features: Tensor, layout: Layout, *, attention: bool = False) -> Output:
+        """`features` is (B, N, D), as the encoder gave them."""
         layout = layout.map(lambda part: part.expand(len(features), *part.shape[1:]))
-        return self.pool(self._embedded(features), layout, attention, None if guide is None else self._embedded(guide))
+        return self.pool(self.embedded(features), layout, attention, None)
 
-    def _embedded(self, features: Tensor) -> Tensor:
+    def embedded(self, features: Tensor) -> Tensor:
+        """Linear in the features."""
         return nn.functional.linear(features - self.mean, self.embed.weight / self.scale, self.embed.bias)
+
+    def guide(self, tiles: Tensor, layout: Layout) -> Tensor:
+        """Given this, `pool` attends as it would to these embedded tiles, whichever it reads. That lets an attribution
+        move what is attended to and what is read in turn.
+        """
+        return tiles
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         raise NotImplementedError

@@ -22,9 +22,12 @@ class MeanPool(Aggregator):
 
     def pool(self, tiles: Tensor, layout: Layout, attention: bool, guide: Tensor | None) -> Output:
         tiles = self.activate(tiles)
-        weights = self.weigh(tiles if guide is None else self.activate(guide), layout.mask)
+        weights = self.weigh(tiles, layout.mask) if guide is None else guide
         slide = (weights @ tiles).flatten(1)
         return Output(self.head(slide), slide, weights, tiles)
+
+    def guide(self, tiles: Tensor, layout: Layout) -> Tensor:
+        return self.weigh(self.activate(tiles), layout.mask)
 
     def weigh(self, tiles: Tensor, mask: Tensor) -> Tensor:
         return even_weights(mask)

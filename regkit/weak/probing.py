@@ -1,7 +1,9 @@
 """Asking a slide model about one bag: what it makes of it, where it looks, and which tiles move one of its outputs."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,7 +15,8 @@ from regkit.core.progress import Progress, no_progress
 from regkit.weak.attribution import Attribution, integrated_gradients, on_main_components
 from regkit.weak.bag import Bag
 from regkit.weak.model import SlideModel
-from regkit.weak.network import Output
+from regkit.weak.network import Aggregator, Output
+from regkit.weak.pooling import MeanPool
 
 _WITHOUT_ATTENTION = ("mean", "max")
 
@@ -34,6 +37,19 @@ class Question:
             return (vector - vector.new_tensor(self.origin)) @ vector.new_tensor(self.axis)
         logits = output.logits[0].double()
         return logits[self.class_index] - logits[torch.arange(len(logits)) != self.class_index].logsumexp(0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """The tiles' way from the baseline as one member embeds them, which is straight too, and its end's attention."""
+
+    member: Aggregator
+    start: torch.Tensor
+    change: torch.Tensor
+    guide: torch.Tensor | None
+
+    def at(self, moved: torch.Tensor) -> torch.Tensor:
+        return torch.addcmul(self.start, moved[:, None], self.change)
 
 
 class Probe:
@@ -88,17 +104,31 @@ class Probe:
     ) -> Attribution:
         """Integrated Gradients from a bag in which every tile is the training set's mean tile.
 
-        For a model with attention, that moves first, unless the path is to be `straight`.
+        For a model with attention, the tiles first change for that alone, and then for the rest. On the `straight`
+        path, half-faded tiles of one kind compete for a saturated attention, and the lesser ones come out as evidence
+        against what they show.
         """
         features, baseline = self._features, self._network.mean
         if input_pca:
             features = on_main_components(features, baseline, input_pca)
+        attention_first, layout, lines = bool(self.branches) and not straight, self._layout, []
+        for member in cast(Iterable[Aggregator], self._network.members):
+            with torch.no_grad():
+                start, end = member.embedded(baseline), member.embedded(features[None])
+                lines.append(_Line(member, start, end - start, member.guide(end, layout) if attention_first else None))
 
-        def output(tiles: torch.Tensor, guide: torch.Tensor | None) -> torch.Tensor:
-            return question.of(self._network(tiles[None], self._layout, guide=None if guide is None else guide[None]))
+        def attending(moved: torch.Tensor) -> torch.Tensor:
+            guides = [(line, line.member.guide(line.at(moved), layout)) for line in lines]
+            outputs = [line.member.pool(line.start.expand_as(line.change), layout, False, at) for line, at in guides]
+            return question.of(self._network.joined(outputs))
 
-        attention_first = bool(self.branches) and not straight
-        return integrated_gradients(output, features, baseline, attention_first=attention_first, progress=progress)
+        def reading(moved: torch.Tensor) -> torch.Tensor:
+            outputs = [line.member.pool(line.at(moved), layout, False, line.guide) for line in lines]
+            return question.of(self._network.joined(outputs))
+
+        # A weighted mean of the baseline's equal tiles is the same whatever the weights.
+        has_two_legs = attention_first and not isinstance(lines[0].member, MeanPool)
+        return integrated_gradients([attending, reading] if has_two_legs else [reading], len(features), progress)
 
 
 def checksum(model: SlideModel) -> str:

@@ -1,5 +1,7 @@
 """Integrated Gradients, on functions whose answer is known and on every aggregator."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,38 +10,43 @@ from captum.attr import IntegratedGradients
 from regkit.simulate.bags import planted_bag
 from regkit.weak.aggregators import new_aggregator
 from regkit.weak.attribution import integrated_gradients, on_main_components
+from regkit.weak.model import Ensemble
+from regkit.weak.probing import Probe, Question
 from regkit.weak.recipe import AGGREGATORS, Recipe
 
 TILES = torch.randn(40, 6, generator=torch.Generator().manual_seed(0))
 START = torch.full((6,), 0.1)
 
 
-@pytest.mark.parametrize("attention_first", [False, True])
-def test_a_sum_over_tiles_gives_each_its_own_change(attention_first):
-    def output(tiles, guide):
-        return tiles.sin().sum() + 2 * (tiles if guide is None else guide).sum()
+def along(output, tiles=TILES):
+    return lambda moved: output(torch.lerp(START, tiles, moved[:, None]))
 
-    found = integrated_gradients(output, TILES, START, attention_first=attention_first)
-    np.testing.assert_allclose(found.values, (TILES.sin() - START.sin() + 2 * (TILES - START)).sum(1), atol=1e-4)
+
+def test_a_sum_over_tiles_gives_each_its_own_change():
+    first = along(lambda tiles: 2 * tiles.sum() + 40 * START.sin().sum())
+    second = along(lambda tiles: 2 * TILES.sum() + tiles.sin().sum())
+    for legs in ([first, second], [along(lambda tiles: (2 * tiles + tiles.sin()).sum())]):
+        found = integrated_gradients(legs, 40)
+        np.testing.assert_allclose(found.values, (TILES.sin() - START.sin() + 2 * (TILES - START)).sum(1), atol=1e-4)
 
 
 def test_a_sharp_switch_is_refined_until_it_adds_up():
-    def output(tiles, _=None):
+    def output(tiles):
         return (800 * (tiles[:, 0].max() - 0.7)).sigmoid()
 
     plain = IntegratedGradients(lambda bags: torch.stack(list(map(output, bags))))
     assert abs(plain.attribute(TILES[None], START.expand(1, 40, 6)).sum() - 1) > 0.5
-    found = integrated_gradients(output, TILES, START)
+    found = integrated_gradients([along(output)], 40)
     assert found.gap < 0.005 and found.values[TILES[:, 0].argmax()] == pytest.approx(1, abs=0.005)
 
 
 def test_a_jump_that_no_gradient_shows_is_reported():
-    found = integrated_gradients(lambda tiles, _: tiles[0, 0] / 100 + (tiles.max() > 1), TILES, START)
+    found = integrated_gradients([along(lambda tiles: tiles[0, 0] / 100 + (tiles.max() > 1))], 40)
     assert found.gap > 0.9
 
 
 def test_no_change_is_no_gap():
-    found = integrated_gradients(lambda tiles, _: tiles.sum(), START.expand(3, 6), START)
+    found = integrated_gradients([along(torch.sum, START.expand(3, 6))], 3)
     assert (found.gap, found.values.tolist()) == (0, [0, 0, 0])
 
 
@@ -54,19 +61,21 @@ def test_input_pca_keeps_the_main_directions():
 )
 def test_attributions_add_up_to_the_plain_networks_difference(name, n_tiles):
     torch.manual_seed(0)
-    network, bag = (
-        new_aggregator(Recipe(name, width=16), 32, 2).eval().requires_grad_(False),
-        planted_bag(1, 0, n_tiles=n_tiles),
-    )
+    recipe, bag = Recipe(name, width=16), planted_bag(1, 0, n_tiles=n_tiles)
+    network = Ensemble([new_aggregator(recipe, 32, 2)], 2).eval().requires_grad_(False)
     for weights in network.parameters():
         weights += 0.3 * torch.randn_like(weights)  # sharper than at the start, and with positions that count
     features = torch.from_numpy(bag.features)
     layout = network.layout(features, bag.coords_xy)
 
-    def output(tiles, guide=None):
-        return network(tiles[None], layout, guide=None if guide is None else guide[None]).logits[0].diff()[0]
+    def output(bags):
+        return network(bags, layout).logits.diff()[:, 0]
 
-    difference = float(output(features) - output(network.mean.expand_as(features)))
-    for attention_first in (name not in ("mean", "max"), False)[: 1 if n_tiles > 1000 else 2]:
-        found = integrated_gradients(output, features, network.mean, attention_first=attention_first)
-        assert found.values.sum() == pytest.approx(difference, rel=0.02)
+    ends = features[None], network.mean.expand_as(features)[None]
+    probe = Probe(SimpleNamespace(network=network, placed=True, recipe=recipe, classes="ab"), bag)
+    for straight in (False, True)[: 1 if n_tiles > 1000 else 2]:
+        found = probe.attribute(Question("b", 1), straight=straight).values
+        assert found.sum() == pytest.approx(float(output(ends[0]) - output(ends[1])), rel=0.02)
+    if n_tiles == 30 and name != "max":
+        plain = IntegratedGradients(output).attribute(*ends)[0].sum(1).numpy()
+        assert np.abs(found - plain).sum() < 0.02 * np.abs(plain).sum()
