@@ -19,8 +19,10 @@ def evaluate(
     """All the figures, for rows that are called as their likeliest class. Give `patients` if rows share them."""
     count, calls, is_truth = len(classes), probabilities.argmax(1), truth[:, None] == np.arange(len(classes))
     confusion = np.bincount(truth * count + calls, minlength=count**2).reshape(count, count)
+    patients = np.arange(len(truth)) if patients is None else patients
     by_class = {
-        name: _auc("auc", auc(probabilities[:, label], truth == label), patients) | _against_the_rest(confusion, label)
+        name: _auc("auc", auc(probabilities[:, label], truth == label), patients)
+        | _against_the_rest(truth == label, calls == label, patients)
         for label, name in enumerate(classes)
     }
     present = [figures for figures in by_class.values() if figures["n"]]
@@ -30,7 +32,7 @@ def evaluate(
         "n": len(truth),
         **_auc("auc", macro_auc(probabilities, truth), patients),
         "micro_auc": micro and micro.value,
-        **share("accuracy", int(confusion.trace()), len(truth)),
+        **share("accuracy", calls == truth, patients),
         "balanced_accuracy": _mean([figures["sensitivity"] for figures in present]),
         "top_k_accuracy": {str(k): _mean(ranks < k) for k in (1, *_TOP) if k < count},
         "mcc": _matthews(confusion),
@@ -52,13 +54,17 @@ def compare(one: Array, other: Array, truth: Array, patients: Array | None = Non
     return {"auc_difference": difference.value, "auc_difference_interval": interval, "p": p}
 
 
-def share(name: str, hits: int, total: int) -> dict[str, Any]:
-    """A proportion with its 95% Clopper-Pearson interval."""
-    if not total:
+def share(name: str, right: Array, patients: Array) -> dict[str, Any]:
+    """A proportion with its 95% Clopper-Pearson interval, on as many independent rows as the patients' are worth."""
+    if not len(right):
         return {name: None, f"{name}_interval": None}
+    value = float(right.mean())
+    variance = np.square(np.bincount(patients, right - value)).sum() / len(right) ** 2
+    total = min(value * (1 - value) / variance, len(right)) if variance > 1e-12 else len(np.unique(patients))
+    hits = value * total
     low = betaincinv(hits, total - hits + 1, 0.025) if hits else 0
     high = betaincinv(hits + 1, total - hits, 0.975) if hits < total else 1
-    return {name: hits / total, f"{name}_interval": [float(low), float(high)]}
+    return {name: value, f"{name}_interval": [float(low), float(high)]}
 
 
 def coverage_curve(probabilities: Array, truth: Array) -> tuple[Array, Array]:
@@ -86,13 +92,12 @@ def _auc(name: str, found: Auc | None, patients: Array | None) -> dict[str, Any]
     return {name: found and found.value, f"{name}_interval": found and found.interval(patients)}
 
 
-def _against_the_rest(confusion: Array, label: int) -> dict[str, Any]:
-    hits, positive, called = int(confusion[label, label]), int(confusion[label].sum()), int(confusion[:, label].sum())
-    total = int(confusion.sum())
-    cleared = total - positive - called + hits
-    figures = share("sensitivity", hits, positive) | share("specificity", cleared, total - positive)
-    figures |= share("ppv", hits, called) | share("npv", cleared, total - called)
-    return {"n": positive, **figures, "f1": 2 * hits / (positive + called) if positive + called else None}
+def _against_the_rest(positive: Array, called: Array, patients: Array) -> dict[str, Any]:
+    figures: dict[str, Any] = {"n": int(positive.sum())}
+    for name, rows in {"sensitivity": positive, "specificity": ~positive, "ppv": called, "npv": ~called}.items():
+        figures |= share(name, (positive == called)[rows], patients[rows])
+    either = int(positive.sum() + called.sum())
+    return figures | {"f1": 2 * int((positive & called).sum()) / either if either else None}
 
 
 def _matthews(confusion: Array) -> float | None:

@@ -57,7 +57,7 @@ class Scored:
         kept, accuracies = why == "", coverage_curve(known.probabilities, known.truth)[1]
         return {
             "coverage": float(kept.mean()),
-            **share("accuracy_kept", int(right[kept].sum()), int(kept.sum())),
+            **share("accuracy_kept", right[kept], known.patients[kept]),
             "accuracy_all": float(right.mean()),
             **{name: int((why == name).sum()) for name in (UNSURE, UNFAMILIAR)},
             "accuracy_by_coverage": {str(c): float(accuracies[int(np.ceil(c * len(why))) - 1]) for c in _COVERAGES},

@@ -47,6 +47,7 @@ def test_copies_of_a_slide_do_not_narrow_the_interval():
     p, truth = answers(2)
     copied = evaluate(p.repeat(5, 0), truth.repeat(5), "ab", np.arange(90).repeat(5))
     assert copied["auc_interval"] == pytest.approx(evaluate(p, truth, "ab")["auc_interval"], abs=2e-3)
+    assert copied["accuracy_interval"] == pytest.approx(evaluate(p, truth, "ab")["accuracy_interval"])
 
 
 def test_one_class_or_no_rows_give_no_auc():
@@ -64,4 +65,5 @@ def test_a_perfect_auc_of_few_patients_is_not_certain():
     assert evaluate(1 - p, truth, "ab")["auc_interval"] == pytest.approx([0, 1 - low])
     copied = evaluate(p.repeat(5, 0), truth.repeat(5), "ab", np.arange(10).repeat(5))
     assert copied["classes"]["b"]["auc_interval"] == pytest.approx([low, 1])
+    assert copied["classes"]["b"]["sensitivity_interval"] == pytest.approx([0.025 ** (1 / 5), 1])
     assert compare(p, p, truth)["auc_difference_interval"] is None
