@@ -23,6 +23,8 @@ _OTHER = (
 )
 _GLIOMA_WORDS = ("glioma", "glioblastoma", "gliosarcoma", "astrocytoma", "oligodendroglioma")
 _GLIOBLASTOMA = r"glioblastom|\bgbm\b"
+_IDH = r"idh(\W|\d|r1\d\d[a-z]|status|gene|\bis\b)*"
+_OTHER_GENE = r"\b(t?p53|atrx|p?tertp?|braf|egfr|pten|mgmt|h3)"
 _MIDLINE = (
     r"midline|thalam|brain.?stem|\bpons\b|pontine|medulla|midbrain|mesenceph|tect(al|um)|spin(al|e)|\bcord\b|cerebell|"
     r"vermis|(third|fourth|3rd|4th) ventric|pineal|callos|basal gangli|sellar|butterfly"
@@ -61,13 +63,16 @@ def is_midline(location: str) -> bool | None:
 
 def subtype_named(text: str) -> str:
     """The one of `SUBTYPES` that a truth label means; any other tumour's own name, in lower case."""
-    if _says(r"wild|\b(idh1?)?wt\b", text):
+    gene = _IDH if _says(f"idh|{_OTHER_GENE}", text) else r"\b"  # a bare "wildtype" is taken to be of IDH
+    is_wild = _says(rf"{gene}(wild|wt\b|(non|not|un)\W*mut)|{_IDH}neg|wild.?type idh(?!\S*mut)", text)
+    is_mutant = _says(f"{_IDH}(mut|pos)", text) or (not is_wild and _says(f"{gene}mut|mutant idh", text))
+    if is_wild and not is_mutant:
         return WILDTYPE
-    if _says(r"\boligo(dendro|\b)", text):
+    if _says(r"\boligo(dendro|\b)|mut\W*codel", text):
         return OLIGODENDROGLIOMA
     if is_glioblastoma(text):
-        return ASTROCYTOMA if _says(r"mut", text) else WILDTYPE
-    if _says(r"\bastro", text) and not _says(_NOT_DIFFUSE, text):
+        return ASTROCYTOMA if is_mutant else WILDTYPE
+    if _says(r"\bastro|mut\W*non\W*codel", text) and not _says(_NOT_DIFFUSE, text):
         return ASTROCYTOMA
     return _words(text).casefold()
 

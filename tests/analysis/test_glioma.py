@@ -6,7 +6,7 @@ import pytest
 from regkit.analysis.cohort_statistics import confusion, paired_test
 from regkit.analysis.glioma import History, before_the_tree, subtype_of
 from regkit.analysis.glioma_stains import ATRX, IDH1, Band, Reading, combined, patch_shares, read_atrx, read_idh1
-from regkit.analysis.glioma_terms import ASTROCYTOMA, OLIGODENDROGLIOMA, WILDTYPE, is_midline, kind_of
+from regkit.analysis.glioma_terms import ASTROCYTOMA, OLIGODENDROGLIOMA, WILDTYPE, is_midline, kind_of, subtype_named
 
 EXEMPT = History("Glioblastoma", 55, "left frontal", False)
 
@@ -123,3 +123,17 @@ def test_calls_against_truth_in_any_words():
     assert found.counts[found.truths.index(OLIGODENDROGLIOMA)][found.calls.index(ASTROCYTOMA)] == 1
     assert paired_test([(10 + n, 0) for n in range(6)]).p_value == pytest.approx(2 / 2**6)
     assert paired_test([(0, 0)]).p_value is paired_test([]).p_value is None
+
+
+@pytest.mark.parametrize(
+    ("subtype", "truths"),
+    [
+        (ASTROCYTOMA, ["Astrocytoma, IDH-mutant, TP53 wild-type", "GBM, IDH1 (R132H) positive", "IDHmut-non-codel"]),
+        (ASTROCYTOMA, ["glioblastoma, mutant", "astrocytoma, IDH1-wildtype, IDH2-mutant"]),
+        (OLIGODENDROGLIOMA, ["Oligodendroglioma, IDH-mutant, ATRX wildtype", "IDHmut-codel"]),
+        (WILDTYPE, ["Glioblastoma, TERT-mutant", "GBM, IDH non-mutant", "astrocytoma, IDH-negative", "IDHwt", "WT"]),
+        (WILDTYPE, ["glioblastoma, non-mutant", "astrocytoma, IDH1/2 wild type", "astrocytoma, wild-type IDH"]),
+    ],
+)
+def test_a_truth_is_read_by_its_idh_status_alone(subtype, truths):
+    assert list(map(subtype_named, truths)) == [subtype] * len(truths)
