@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from regkit.core.arrays import Array
+from regkit.report.lettering import abridged
 
 
 def new_chart(columns: int = 1, *, size: tuple[float, float] = (4.6, 3.8)) -> tuple[Figure, list[Axes]]:
@@ -20,9 +21,9 @@ def new_chart(columns: int = 1, *, size: tuple[float, float] = (4.6, 3.8)) -> tu
     return figure, panels
 
 
-def literal(text: str) -> str:
-    """Keep matplotlib from reading a user's text as a formula."""
-    return text.replace("$", r"\$")
+def literal(text: str, width: int = 40) -> str:
+    """A user's text as a label: in lines of `width`, and never read as a formula."""
+    return textwrap.fill(abridged(text, 2 * width), width).replace("$", r"\$")
 
 
 def as_png(figure: Figure) -> bytes:
@@ -41,7 +42,7 @@ def confusion_chart(counts: Array, truths: Sequence[str], calls: Sequence[str]) 
     for (row, column), count in np.ndenumerate(counts):
         color = "white" if shares[row, column] > 0.55 else "black" if count else "silver"
         panel.text(column, row, str(count), ha="center", va="center", color=color)
-    across, down = ([literal(textwrap.fill(name, 22, max_lines=2)) for name in names] for names in (calls, truths))
+    across, down = ([literal(name, 22) for name in names] for names in (calls, truths))
     panel.set_xticks(range(len(calls)), across, rotation=40, ha="right", rotation_mode="anchor")
     panel.set_yticks(range(len(truths)), down)
     panel.set(xlabel="Called", ylabel="Truth")

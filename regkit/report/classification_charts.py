@@ -11,6 +11,7 @@ from regkit.analysis.classification import coverage_curve, reliability
 from regkit.analysis.roc import area_under_curve, roc_curve
 from regkit.core.arrays import Array
 from regkit.report.charts import as_png, literal, new_chart
+from regkit.report.class_map import class_colors
 
 _MOST_IN_LEGEND = 10
 
@@ -26,8 +27,9 @@ def roc_curves(models: Mapping[str, Array], truth: Array, classes: Sequence[str]
     panels[0].set_title(literal(f"{classes[1]} against {classes[0]}") if is_binary else "All classes, micro-averaged")
     if not is_binary:
         first = next(iter(models.values()))
+        panels[1].set_prop_cycle(color=class_colors(len(classes)) / 255)  # the other panel's colours mean models
         _draw(panels[1], {name: (first[:, label], is_truth[:, label]) for label, name in enumerate(classes)})
-        panels[1].set_title("Each class against the rest")
+        panels[1].set_title(f"Each class against the rest, by {next(iter(models))}")
     return as_png(figure)
 
 
@@ -65,7 +67,7 @@ def _draw(panel: Axes, curves: Mapping[str, tuple[Array, Array]]) -> None:
     for name, (scores, positive) in curves.items():
         if positive.any() and not positive.all():
             lines += panel.plot(*roc_curve(scores, positive)[1:], zorder=2 if lines else 3)
-            names.append(literal(f"{name[:30]} {area_under_curve(scores, positive):.3f}"))
+            names.append(f"{literal(name, 30)} {area_under_curve(scores, positive):.3f}")
     if 0 < len(lines) <= _MOST_IN_LEGEND:
         panel.legend(lines, names, frameon=False, loc="lower right", fontsize=9)
     panel.set(xlabel="1 - specificity", ylabel="Sensitivity")

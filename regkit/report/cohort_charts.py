@@ -1,6 +1,5 @@
 """Charts with a mark for each slide or patient, coloured by class, as PNG bytes."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -66,10 +65,10 @@ def group_chart(
         for column, (group, values) in enumerate(samples.items(), 1):
             beside, size = jitter.uniform(-0.22, 0.22, len(values)), np.clip(1500 / max(len(values), 1), 5, 20)
             panel.scatter(column + beside, values, s=size, color=colors[group], alpha=0.7, linewidths=0)
-        labels = [literal(textwrap.shorten(group, 24, placeholder="…")) for group in samples]
+        labels = [literal(group, 22) for group in samples]
         panel.set_xticks(range(1, len(samples) + 1), labels, rotation=30, ha="right", rotation_mode="anchor")
         p_value = overall.get(name)
-        panel.set_title(literal(name) + ("" if p_value is None else f"\nadjusted p = {p_value:.2g}"), fontsize=10)
+        panel.set_title(literal(name, 32) + ("" if p_value is None else f"\nadjusted p = {p_value:.2g}"), fontsize=10)
         panel.spines[["top", "right"]].set_visible(False)
     return as_png(figure)
 
@@ -95,6 +94,6 @@ def _colors(groups: Sequence[str]) -> dict[str, tuple[float, float, float]]:
 
 
 def _legend(figure: Figure, colors: Mapping[str, tuple[float, float, float]]) -> None:
-    names = [literal(name or _UNLABELLED) for name in colors]
+    names = [literal(name or _UNLABELLED, 28) for name in colors]
     patches = [Patch(color=color) for color in colors.values()]
     figure.legend(patches, names, loc="outside lower center", ncols=min(len(names), 5), frameon=False)

@@ -1,6 +1,7 @@
 """Text and scale bars on RGB pictures."""
 
 import math
+import re
 import unicodedata
 
 import cv2
@@ -10,14 +11,32 @@ from regkit.core.arrays import Array
 INK = (20, 20, 20)
 PAPER = (255, 255, 255)
 
+_HAS_UNICODE = int(cv2.__version__.partition(".")[0]) >= 5
+_ASCII = str.maketrans({"µ": "u", "×": "x"})
+
 
 def write_text(picture: Array, text: str, xy: tuple[float, float], *, size: float = 0.5) -> None:
-    """Draw from the left end of the baseline, on a pale plate. OpenCV's font has ASCII only."""
-    plain = unicodedata.normalize("NFKD", text.replace("µ", "u")).encode("ascii", "ignore").decode()
+    """Draw from the left end of the baseline, on a pale plate."""
+    plain = drawable(text)
     (width, height), below = cv2.getTextSize(plain, cv2.FONT_HERSHEY_SIMPLEX, size, 1)
     x, y = round(xy[0]), round(xy[1])
     cv2.rectangle(picture, (x - 2, y - height - 2), (x + width + 2, y + below), PAPER, cv2.FILLED)
     cv2.putText(picture, plain, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, INK, 1, cv2.LINE_AA)
+
+
+def drawable(text: str) -> str:
+    """OpenCV's font has no Greek, so that is spelt out; before version 5 it has only ASCII, and the rest shows as ?."""
+    text = unicodedata.normalize("NFC", text).replace("\u03bc", "µ")
+    text = re.sub("[\u0391-\u03c9]", lambda letter: unicodedata.name(letter[0], "?").split()[-1].lower(), text)
+    if _HAS_UNICODE:
+        return text.encode(errors="replace").decode()
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.translate(_ASCII)))
+    return bare.encode("ascii", "replace").decode()
+
+
+def abridged(name: str, length: int) -> str:
+    """Without its middle if it is too long: slides and classes often differ only at the end, as in DX2 or grade 3."""
+    return name if len(name) <= length else f"{name[: length - 9]}…{name[-8:]}"
 
 
 def draw_scale_bar(picture: Array, mpp: float) -> None:

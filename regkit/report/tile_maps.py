@@ -12,7 +12,7 @@ from regkit.analysis.tile_values import frame_around, spread
 from regkit.core.arrays import Array, Points
 from regkit.core.raster import Raster
 from regkit.report.heatmap import fitted, side_by_side
-from regkit.report.lettering import INK, PAPER, write_text
+from regkit.report.lettering import INK, PAPER, drawable, write_text
 
 FOR, AGAINST, ATTENDED, IGNORED = (178, 24, 43), (33, 102, 172), (240, 220, 30), (68, 1, 84)
 
@@ -112,6 +112,6 @@ def _painted(view: Raster, centers_xy: Points, side_px: float, values: Array, sc
 
 def _draw_bar(picture: Array, scale: Scale) -> None:
     picture[-40:-26, 8 : 8 + _BAR_PX] = scale.rgb(np.linspace(scale.low, scale.high, _BAR_PX))
-    (width, _), _ = cv2.getTextSize(scale.high_text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
+    (width, _), _ = cv2.getTextSize(drawable(scale.high_text), cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
     write_text(picture, scale.low_text, (8, len(picture) - 8))
     write_text(picture, scale.high_text, (8 + _BAR_PX - width, len(picture) - 8))

@@ -119,7 +119,7 @@ def _heatmaps(result: Correlation, views: Mapping[str, Raster]) -> Array:
             tile_px=tiling.side,
             mpp=settings["mpp"],
             title=f"{name} in tiles of {settings['tile_um']:g} µm, in the frame of {Path(settings['fixed']).name}",
-            unit=result.units[name].replace("×", "x"),
+            unit=result.units[name],
             outlines={},
         )
         for name, view in views.items()

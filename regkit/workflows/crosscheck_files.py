@@ -89,7 +89,7 @@ def write_agreement(result: Agreement, folder: Path, views: tuple[Raster, Raster
 def _maps(
     result: Agreement, views: tuple[Raster, Raster], xy: Array, side: float, attribution: Array, scores: Array
 ) -> Array:
-    top, unit = max(float(scores.max()), 1.0), (result.unit or "").replace("×", "x")
+    top, unit = max(float(scores.max()), 1.0), result.unit
     rows = (
         (attribution, signed_scale(attribution), f"H&E, and the attribution to {result.output}"),
         (
@@ -112,5 +112,8 @@ def _scatter(result: Agreement, attribution: Array, scores: Array) -> bytes:
     panel.scatter(scores, attribution, s=np.clip(3000 / len(scores), 4, 24), color="dimgray", alpha=0.6, linewidths=0)
     panel.axhline(0, color="silver", linewidth=0.8)
     panel.set(xlabel=literal(f"{result.marker} ({result.unit})"), ylabel=literal(f"Attribution to {result.output}"))
-    panel.set_title(f"r = {found.pearson_r:.2f} in {found.n_tiles:,} tiles, worth {found.n_effective:.0f}")
+    panel.set_title(
+        f"r = {found.pearson_r:.2f} in {found.n_tiles:,} tiles, worth {found.n_effective:.0f} independent ones",
+        fontsize=11,
+    )
     return as_png(figure)

@@ -17,6 +17,7 @@ from regkit.core.tables import read_table
 from regkit.report import page
 from regkit.report.class_map import class_colors
 from regkit.report.gallery import ACROSS, Shelf, draw_gallery
+from regkit.report.lettering import abridged
 from regkit.workflows.slide_sets import SlideSet
 from regkit.workflows.study_files import write_pictures, write_values
 from regkit.workflows.tile_places import Places, pictures_of
@@ -60,8 +61,8 @@ class Discovery:
         """A sentence for each cluster."""
         return [
             f"Cluster {row['cluster']}: {row['n_tiles']:,} tiles of {row['n_slides']:,} slides"
-            + "".join(f"; {having} of {total} {group}" for group, (having, total) in row["cases"].items())
-            + " patients" * bool(row["cases"])
+            + ". Seen in patients with " * bool(row["cases"])
+            + "; ".join(f"{group}: {having} of {total}" for group, (having, total) in row["cases"].items())
             for row in self.clusters()
         ]
 
@@ -85,27 +86,28 @@ def write_discovery(result: Discovery, folder: Path) -> None:
     count, ids = result.modes.count, np.array(list(result.slides.files))
     shelves = {f"cluster-{label + 1}": _typical(result, label) for label in range(count)}
     shelves["at-random"] = _at_random(result)
-    titles = [*result.lines(), "Other tiles at random: a forest also needs to see what a pattern is not"]
+    titles = [*result.lines(), "Other tiles at random: A forest also needs to see what a pattern is not"]
     pictures, blocks, first = {}, [], 1
     for (name, tiles), title, color in zip(
         shelves.items(), titles, [*class_colors(count).tolist(), _GREY], strict=True
     ):
         shown = [
-            (f"{number}: {ids[slide][:16]}, tile {tile}", rgb)
-            for number, ((slide, tile), rgb) in enumerate(
-                zip(tiles, pictures_of(result.places, tiles), strict=True), first
+            (f"{number}: {abridged(ids[slide], 28)}", rgb)
+            for number, (slide, rgb) in enumerate(
+                zip(tiles[:, 0], pictures_of(result.places, tiles), strict=True), first
             )
             if rgb is not None
         ]
         first += len(tiles)
-        blocks.append(page.heading(title))
+        short, _, about = title.partition(": ")
+        blocks += [page.heading(short), page.paragraph(about)]
         if shown:
             pictures[f"{name}.png"] = sheet = draw_gallery([Shelf(name.replace("-", " ").capitalize(), color, shown)])
             blocks.append(page.picture(sheet, f"The numbers are those of {SHEET}"))
     examples = _columns(result, np.concatenate(list(shelves.values())))
     sources = np.repeat(list(shelves), list(map(len, shelves.values())))
     examples = {"number": np.arange(1, first), "shown_in": sources, **examples, "pattern": np.full(len(sources), "")}
-    advice = f"Name what you see in the column pattern of {SHEET}, or write other, and give it to `regkit patterns`."
+    advice = f"Name what you see in the column pattern of {SHEET}, or write other, and run regkit patterns on it."
     protect_labels(folder)
     with staged_folder(folder, FILES) as staged:
         write_result(staged / "summary.json", result.summary(), format_version=1)

@@ -17,13 +17,17 @@ from regkit.report import page
 from regkit.report.class_map import class_colors
 from regkit.report.cohort_charts import group_chart
 from regkit.report.gallery import ACROSS, Shelf, draw_gallery
+from regkit.report.lettering import abridged
 from regkit.slides.annotations.files import write_geojson
 from regkit.slides.annotations.model import Annotations
 from regkit.workflows.slide_sets import SlideSet, comparison_blocks, write_tests
 from regkit.workflows.study_files import write_pictures, write_values
 from regkit.workflows.tile_places import Places, pictures_of
 
-_CAPTIONS = {"found.png": "Tiles that the forests found, drawn at random", "by_class.png": "A dot a patient"}
+_CAPTIONS = {
+    "found.png": "Tiles that the forests found, drawn at random",
+    "by_class.png": "A dot a patient. Hausdorff is the depth of the largest solid patch, and at least one tile",
+}
 FILES = ("summary.json", "slides.csv", "tests.csv", "report.html", *_CAPTIONS, "outlines/*.patterns.geojson")
 
 
@@ -104,7 +108,9 @@ def _shelf(result: Patterns, name: str, color: list[int]) -> Shelf:
     rows = [np.insert(np.argwhere(result.found[number][name]), 0, number, axis=1) for number in at_hand]
     tiles, ids = np.random.default_rng(0).permutation(np.concatenate(rows))[: 2 * ACROSS], list(result.slides.files)
     pictures = zip(tiles, pictures_of(result.places, tiles), strict=True)
-    return Shelf(name, color, [(f"{ids[s][:18]}, tile {tile}", rgb) for (s, tile), rgb in pictures if rgb is not None])
+    return Shelf(
+        name, color, [(f"{abridged(ids[s], 23)}, tile {tile}", rgb) for (s, tile), rgb in pictures if rgb is not None]
+    )
 
 
 def _outlines(places: Places, found: Mapping[str, Array], colors: Mapping[str, list[int]]) -> Annotations:

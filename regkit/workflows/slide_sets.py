@@ -21,7 +21,7 @@ from regkit.weak.provenance import Provenance, check_compatible, common_provenan
 Features = StrPath | Sequence[StrPath]
 """Feature files, folders of them, or both."""
 
-_TESTS_SHOWN = 60
+_TESTS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ def comparison_blocks(tests: Sequence[GroupTest]) -> list[page.Html]:
     meaning = (
         "Mann-Whitney tests of each class against the rest, with a patient's slides averaged and p adjusted by Holm's "
         "method. AUC is the chance that a patient of the class has the higher value. The panels give Kruskal-Wallis's "
-        "p across all classes. Every test is in "
+        "p across all classes. The clearest are below, and every test is in "
     )
     header = ["Measurement", "Class", "Patients", "AUC", "Adjusted p"]
     return [page.paragraph(meaning, page.link("tests.csv", "tests.csv"), "."), page.table(header, rows)]

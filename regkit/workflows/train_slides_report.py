@@ -44,7 +44,7 @@ def write_report(path: Path, metrics: Metrics, scores: Mapping[str, Mapping[str,
     blocks += [picture(chart, "By slide. Each fold's calibration and rule were fitted without its test slides.")]
     blocks += [*_folds(metrics), *_left_out(metrics), heading("Settings")]
     shown = {"features": metrics["features"], **settings, "targets": None}
-    blocks.append(paragraph("; ".join(f"{name} {value}" for name, value in shown.items() if value not in (None, ""))))
+    blocks.append(paragraph("; ".join(f"{name}: {value}" for name, value in shown.items() if value not in (None, ""))))
     write_page(path, f"Slide model: {metrics['target']}", blocks)
 
 
@@ -63,12 +63,13 @@ def _level(metrics: Metrics, level: str, scores: Mapping[str, Scored]) -> Iterat
     for name, own in models.items():
         found, test = own[level], own[level].get("against_model", {})
         rows.append(
-            [name, *(number(found, key) for key in _OVERALL), *(number(found["top_k_accuracy"], k) for k in tops)]
+            [name, *(_cell(found, key) for key in _OVERALL), *(_cell(found["top_k_accuracy"], k) for k in tops)]
         )
-        rows[-1] += [number(test, "auc_difference"), "" if test.get("p_holm") is None else f"{test['p_holm']:.2g}"]
+        rows[-1] += [_cell(test, "auc_difference"), "" if test.get("p_holm") is None else f"{test['p_holm']:.2g}"]
+    less = f"AUC less {metrics['aggregator']}'s"
     yield heading(f"By {level} ({ours['n']:,})")
-    yield table(["Model", *_OVERALL.values(), *(f"Top {k}" for k in tops), "AUC difference", "p (DeLong, Holm)"], rows)
-    rows = [[name, own["n"], *(number(own, key) for key in _OF_CLASS)] for name, own in ours["classes"].items()]
+    yield table(["Model", *_OVERALL.values(), *(f"Top {k}" for k in tops), less, "p (DeLong, Holm)"], rows)
+    rows = [[name, own["n"], *(_cell(own, key) for key in _OF_CLASS)] for name, own in ours["classes"].items()]
     yield table(["Class", "n", *_OF_CLASS.values()], rows)
     truth = scores[metrics["aggregator"]].truth
     yield picture(
@@ -78,8 +79,7 @@ def _level(metrics: Metrics, level: str, scores: Mapping[str, Scored]) -> Iterat
     for column, values in metrics["within"].items():
         found = {value: own[level] for value, own in values.items()}
         rows = [
-            [v, own["n"], *(number(own, key) for key in ("auc", "baseline_auc", "accuracy"))]
-            for v, own in found.items()
+            [v, own["n"], *(_cell(own, key) for key in ("auc", "baseline_auc", "accuracy"))] for v, own in found.items()
         ]
         yield table([f"Within {column}", "n", "AUC", "Baseline's AUC", "Accuracy"], rows)
 
@@ -88,9 +88,9 @@ def _folds(metrics: Metrics) -> Iterator[Html]:
     folds, keys = metrics["folds"], ("patient_auc", "slide_auc", "threshold")
     yield heading("Folds")
     if len(metrics["repeats"]) > 1:
-        aucs = ", ".join(number(repeat, "patient_auc") for repeat in metrics["repeats"])
+        aucs = ", ".join(_cell(repeat, "patient_auc") for repeat in metrics["repeats"])
         yield paragraph(f"The figures above use each slide's first answer. AUC by patient in each repeat: {aucs}.")
-    rows = ([f["repeat"], f["fold"], f["n_slides"], f["best_epoch"], *(number(f, key) for key in keys)] for f in folds)
+    rows = ([f["repeat"], f["fold"], f["n_slides"], f["best_epoch"], *(_cell(f, key) for key in keys)] for f in folds)
     yield table(["Repeat", "Fold", "Slides", "Epoch kept", "AUC by patient", "AUC by slide", "Threshold"], rows)
     chart = stopping_chart([fold["validation_loss"] for fold in folds], [fold["best_epoch"] for fold in folds])
     yield picture(chart, "Early stopping in each fold")
@@ -109,3 +109,8 @@ def _left_out(metrics: Metrics) -> Iterator[Html]:
     if rows:
         yield heading("Slides left out")
         yield table(["Why", "Slides", "Which"], rows)
+
+
+def _cell(figures: Metrics, name: str) -> str:
+    """A line may break before an interval, but not inside it."""
+    return number(figures, name).replace(" to ", "\xa0to\xa0")
