@@ -1,5 +1,6 @@
 """`regkit explain`, `survey`, `discover`, `patterns` and `crosscheck`: looking into a slide-level model."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,6 +50,9 @@ def explain(
 ) -> None:
     """Show which tiles a slide-level prediction came from."""
     from regkit.workflows.explain import explain as run
+
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():  # in small pages, a large bag takes half as long again
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch reads this at its first tensor
 
     with progress_bar("Explaining") as progress:
         result = run(
