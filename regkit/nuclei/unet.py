@@ -6,7 +6,6 @@ class, and the logarithms of its radii.
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from regkit.core.arrays import Array, Points
 from regkit.core.errors import RegkitError
@@ -116,8 +115,7 @@ def _peaks(logits: Array, min_score: float) -> tuple[Points, Array]:
 
 def _twins(found: Detections) -> Array:
     """Which centres lie inside a stronger one's outline, and so mark the same nucleus."""
-    tree = KDTree(found.centers_xy, balanced_tree=False)
-    first, second = tree.query_pairs(_FARTHEST_TWIN_PX, output_type="ndarray").T
+    first, second = _pairs_within(found.centers_xy, _FARTHEST_TWIN_PX)
     swap = found.scores[first] < found.scores[second]
     strong, weak = np.where(swap, second, first), np.where(swap, first, second)
     dx, dy = (found.centers_xy[weak] - found.centers_xy[strong]).T
@@ -125,3 +123,19 @@ def _twins(found: Detections) -> Array:
     twins = np.zeros(len(found.scores), bool)
     twins[weak[np.hypot(dx, dy) < found.radii[strong, ray]]] = True
     return twins
+
+
+def _pairs_within(xy: Points, reach: float) -> tuple[Array, Array]:
+    """The lower and the higher index of each pair of points. SciPy's tree takes as long to import as 3 mm² to count.
+
+    Bands of the image are laid end to end. A point's partners then lie just after it, or one band further on.
+    """
+    band = xy[:, 0].max(initial=0) + 3 * reach
+    along = xy[:, 1] // reach * band + xy[:, 0]
+    along = along[order := np.argsort(along)]
+    starts = np.append(np.arange(1, len(xy) + 1), along.searchsorted(along + band - reach))
+    counts = along.searchsorted(np.append(along, along + band) + reach, "right") - starts
+    one = np.tile(order, 2).repeat(counts)
+    other = order[np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)]
+    is_near = np.hypot(*(xy[one] - xy[other]).T) <= reach
+    return np.minimum(one, other)[is_near], np.maximum(one, other)[is_near]
