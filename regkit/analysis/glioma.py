@@ -7,6 +7,7 @@ from regkit.analysis.glioma_terms import (
     ASTROCYTOMA,
     OLIGODENDROGLIOMA,
     WILDTYPE,
+    is_any_tumour,
     is_glioblastoma,
     is_midline,
     is_recurrence,
@@ -44,6 +45,9 @@ def before_the_tree(diagnosis: str, model_calls: dict[str, str], model_doubt: st
         model_calls: The H&E model's confident call for each block that has one.
         model_doubt: Why it gave none, if it was asked.
     """
+    if general := [call for call in model_calls.values() if is_any_tumour(call)]:
+        model_doubt = model_doubt or f"its class {general[0]} names no kind of tumour"
+        model_calls = {block: call for block, call in model_calls.items() if call not in general}
     if kind_of(diagnosis) == "other":  # a model can only answer with its own classes, so it does not overrule this
         others = [call for call in model_calls.values() if plain_name(call) not in plain_name(diagnosis)]
         doubt = f" The H&E model calls it {others[0]}: review the H&E." if others else ""

@@ -12,9 +12,10 @@ SUBTYPES = (ASTROCYTOMA, OLIGODENDROGLIOMA, WILDTYPE)
 
 _GLIOMA = r"\bgliom|glioblastom|gliosar[ck]om|astro[cz][iy]tom|\bastro\b|\boligo(dendro|\b)|\b(gbm|[lh]gg|dmg|dipg)\b"
 _NOT_DIFFUSE = r"pilo(cytic|myxoid)|xantho|subependym|chordoid|angiocentric|circumscribed|optic|nasal"
+_ANY_TUMOUR = r"^(brain )?(tumou?r|lesion|mass|neoplasm)$"
 _UNSURE = (
     r"\?|^\W*$|\b(vs|versus|or|r/o|rule out|exclude|possibl[ey]|query|suspected|suspicious|pending|unknown|uncertain|"
-    r"unclear|tbd|undetermined|no|not|non-?(glio|diagnos)\w*|negative for)\b|^(brain )?(tumou?r|lesion|mass|neoplasm)$"
+    rf"unclear|tbd|undetermined|no|not|non-?(glio|diagnos)\w*|negative for)\b|{_ANY_TUMOUR}"
 )
 _OTHER = (
     r"om(a|as|ata|e)?\b|metasta|\bmets?\b|cancer|leuka?emi|sarco|glioneuronal|neuroepithelial|\b(dnet|pxa|sega|pcnsl|"
@@ -43,6 +44,11 @@ def kind_of(diagnosis: str) -> Literal["glioma", "other", "unsure"]:
     # A code, "see report" or a slip of the finger does not show that the tumour is something else.
     misspelt = any(difflib.get_close_matches(word, _GLIOMA_WORDS, cutoff=0.82) for word in text.lower().split())
     return "other" if _says(_OTHER, text) and not misspelt else "unsure"
+
+
+def is_any_tumour(name: str) -> bool:
+    """A name such as QuPath's class "Tumor", which says nothing of the kind."""
+    return _says(_ANY_TUMOUR, name)
 
 
 def is_glioblastoma(diagnosis: str) -> bool:

@@ -116,6 +116,13 @@ def test_the_diagnosis_comes_from_the_sheet_or_the_model():
         assert words in call.reason
 
 
+def test_a_model_that_only_knows_tumour_contradicts_no_diagnosis():
+    assert before_the_tree("glioblastoma", {"": "Tumor"}) is None
+    assert "calls it" not in before_the_tree("meningioma", {"": "Tumor"}).reason
+    assert "Tumor names no kind of tumour" in before_the_tree("", {"": "Tumor"}).reason
+    assert "disagree" in before_the_tree("glioblastoma", {"": "MEN"}).reason
+
+
 def test_calls_against_truth_in_any_words():
     truths = ["Astrocytoma, IDH-wildtype", "GBM", "oligo", "astrocytoma", "Meningioma"]
     found = confusion(truths, [WILDTYPE, WILDTYPE, ASTROCYTOMA, None, "meningioma"], ["done"] * 3 + ["error", "done"])
