@@ -63,7 +63,7 @@ def finetune(
     tuned = replace(
         card,
         weights="weights.onnx",
-        trained_on=f"{len(fields):,} fields with {marked:,} marked nuclei, after: {card.trained_on}",
+        trained_on=f"{marked:,} marked nuclei, after: {card.trained_on}",
         cutoffs=_CUTOFFS,
         settings={**card.settings, "finetuning": {"steps": steps, "seed": seed, "learning_rate": _LEARNING_RATE}},
     )

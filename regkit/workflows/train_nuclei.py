@@ -136,7 +136,8 @@ def _describe(fields: Sequence[DrawnField]) -> str:
     """Without file names, which can identify patients: models get shared."""
     counts = np.bincount(np.concatenate([field.labels for field in fields]), minlength=len(CLASSES))
     nuclei = ", ".join(f"{count:,} {name}" for count, name in zip(counts.tolist(), CLASSES, strict=True))
-    return f"{len(fields):,} marked fields of {len({field.image for field in fields}):,} images: {nuclei}"
+    images = len({field.image for field in fields})
+    return f"{len(fields):,} marked field{'s' * (len(fields) > 1)} of {images:,} image{'s' * (images > 1)}: {nuclei}"
 
 
 def _f1(detector: Detector, fields: Sequence[DrawnField]) -> float:
