@@ -1,6 +1,6 @@
 """Train an H&E model of a marker from a lab's own IHC archive. Nobody labels anything: the stains are the labels.
 
-python ihc_to_he_model.py COHORT.csv OUTPUT_DIR
+python ihc_to_he_model.py COHORT.csv OUTPUT_DIR      (needs the [learn] extra)
 """
 
 import sys
