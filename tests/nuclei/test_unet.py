@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 
 from regkit import RegkitError
 from regkit.models.folder import read_model, write_model
@@ -18,6 +19,7 @@ from regkit.nuclei.examples import LabelledField, random_crop, simulated_example
 from regkit.nuclei.finetuning import finetune
 from regkit.nuclei.matching import Agreement, match_centers
 from regkit.nuclei.outlines import areas, star_of_mask
+from regkit.nuclei.unet import _pairs_within
 from regkit.nuclei.unet_network import UNet
 from regkit.simulate.fields import simulate_field
 
@@ -123,3 +125,10 @@ def test_matching_is_one_to_one_and_as_large_as_can_be():
     labelled = np.array([[0.0, 0], [9, 0]])
     assert match_centers(np.array([[4.0, 0], [-5, 0], [0, 0]]), labelled, 1) == Agreement(3, 2, 2)
     assert match_centers(np.array([[0.0, 0], [1, 0]]), labelled, 1).matched == 1
+
+
+@pytest.mark.parametrize(("count", "size"), [(0, 9), (1, 9), (300, (200, 90)), (300, (5, 400)), (60, (300, 5))])
+def test_near_pairs_are_those_of_a_tree(count, size):
+    xy = np.random.default_rng(0).random((count, 2)) * size
+    for points in (xy, xy // 8 * 8):
+        assert sorted(zip(*_pairs_within(points, 16), strict=True)) == sorted(KDTree(points).query_pairs(16))
