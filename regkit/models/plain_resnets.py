@@ -50,9 +50,9 @@ def hub_weights(name: str) -> dict[str, Array] | None:
 
 def resnet_graph(weights: Mapping[str, Array], side: int) -> bytes:
     """From one tile, "images", to the mean of the last stage that there are weights for."""
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-    nodes, tensors = [], []
+    nodes, tensors = list[NodeProto](), list[TensorProto]()
 
     def add(kind: str, *inputs: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(kind, inputs, [f"{kind} {len(nodes)}"], **attributes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ class Ensemble(nn.Module):
         return Output(
             self.gain * torch.stack([each.logits for each in outputs]).mean(0) + self.bias,
             torch.cat([each.representation for each in outputs], 1),
-            torch.stack([each.attention for each in outputs]).mean(0) if attention else None,
+            torch.stack([cast(Tensor, each.attention) for each in outputs]).mean(0) if attention else None,
         )
 
 
