@@ -19,10 +19,11 @@ def tiles(
     weights: Annotated[str | None, option("FROM", "pretrained (the default), random, or a file.")] = None,
     finetune: Annotated[
         bool | None,
-        typer.Option("--finetune/--head-only", help="Train the network itself (the default), or only its head."),
+        typer.Option("--finetune/--head-only", help="Train the network itself, or only its head (the default)."),
     ] = None,
-    epochs: Annotated[int | None, option("N", "The most epochs to fine-tune for. Default: 4 to 20.")] = None,
+    epochs: Annotated[int | None, option("N", "Fine-tune, for at most so many. Default: 4 to 20.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "At its peak. The default suits the backbone.")] = None,
+    keep_colour: Annotated[bool, typer.Option("--keep-colour", help="Never let an H&E model see only grey.")] = False,
     tile_um: Annotated[float | None, option("UM", "Side of the tiles cut from slides. Default: 516.")] = None,
     tile_px: Annotated[int | None, option("PX", "Side of the network's input. Default: 224.")] = None,
     max_tiles: Annotated[int | None, option("N", "The most to cut for one class of one slide. Default: 400.")] = None,
@@ -49,6 +50,7 @@ def tiles(
     given |= {"tile_um": tile_um, "tile_px": tile_px, "lesion_classes": lesion or None, "positive_class": positive}
     given |= {"marker": marker, "rest": rest, "patient_pattern": patient_pattern, "split": split, "seed": seed}
     given |= {"max_tiles": max_tiles, "learning_rate": learning_rate, "adapt": adapt}
+    given |= {"keep_colour": keep_colour or None}
     with progress_bar("Training") as progress:
         trained = train_tiles(
             data,
@@ -68,6 +70,8 @@ def tiles(
         print(f"  Lesion classes: {', '.join(card.settings['lesion_classes'])}")
     if card.settings["positive_class"]:
         print(f"  Stained class: {card.settings['positive_class']}")
+    if not card.settings["colour"]:
+        print("  It ignores colour, as these H&E classes are told apart as well in grey")
     for part, where in (("validation", metrics["measured_on"]), ("test", "the test tiles")):
         if found := metrics.get(part):
             print(f"Accuracy {found['accuracy']:.3f} (balanced {found['balanced_accuracy']:.3f}) on {where}")

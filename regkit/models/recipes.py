@@ -4,7 +4,7 @@ import math
 import tomllib
 from collections.abc import Container, Mapping
 from dataclasses import MISSING, fields, replace
-from typing import Any
+from typing import Any, get_args
 
 from regkit.core.errors import RegkitError
 from regkit.core.files import StrPath, require_file
@@ -23,7 +23,7 @@ def read_recipe(path: StrPath, kinds: Mapping[str, type]) -> Any:
     for name, value in content.items():
         if name not in known:
             raise RegkitError(f"{architecture} has no setting {name!r}", f"Use {', '.join(known)}", path)
-        wanted: Any = known[name].type
+        wanted: Any = (*get_args(known[name].type), known[name].type)[0]  # bool, of bool | None
         if type(value) is not wanted and (type(value), wanted) != (int, float):
             raise RegkitError(f"{name} is {value!r}", f"Give a value of type {wanted.__name__}", path)
     required = [name for name, field in known.items() if field.default is field.default_factory is MISSING]

@@ -31,6 +31,11 @@ class TileNetwork(nn.Module):
             features = (pooled.float() - self.center) * self.gain
             return self.head(features), features
 
+    def sharpen(self, scale: float) -> None:
+        """Multiply the logits."""
+        for weights in self.head.parameters():
+            weights.data *= scale
+
 
 def load_tile_network(path: StrPath, card: ModelCard) -> TileNetwork:
     """A trained network from its safetensors file."""

@@ -11,12 +11,11 @@ from regkit.core.arrays import Array
 from regkit.report.charts import as_png, new_chart
 
 
-def training_chart(history: Sequence[Mapping[str, Any]]) -> bytes:
-    """Loss and accuracy from round to round. The rounds that fitted only the head are shaded."""
+def training_chart(history: Sequence[Mapping[str, Any]], kept: int) -> bytes:
+    """Loss and accuracy by round, with a ring on the `kept` one. Those that fitted only the head are shaded."""
     figure, (losses, accuracy) = new_chart(2)
     rounds = np.arange(len(history)) + 1
     heads = [place for place, each in enumerate(history, 1) if each["stage"] == "head"]
-    kept = int(np.argmin([each["validation_loss"] for each in history]))
     losses.plot(rounds, [each["training_loss"] for each in history], ".-", color="grey", label="training")
     for panel, key, name in ((losses, "validation_loss", "Loss"), (accuracy, "validation_accuracy", "Accuracy")):
         panel.plot(rounds, [each[key] for each in history], ".-", label="validation")

@@ -19,6 +19,7 @@ from regkit.models.recipes import recipe_with
 from regkit.models.training.examples import TileSet, split
 from regkit.models.training.recipe import Recipe
 from regkit.slides.slide import check_mpp
+from regkit.stains.dab_area import looks_pink
 from regkit.workflows.adapting import stored_colours
 from regkit.workflows.train_nuclei import METRICS_NAME, TrainedModel
 from regkit.workflows.train_tiles_data import ClassNames, read_tiles
@@ -27,6 +28,7 @@ from regkit.workflows.train_tiles_report import figures, write_report
 REPORT_NAME = "report.html"
 
 _WEIGHTS_NAME = "weights.onnx"
+_GLASS = 215
 _FILES = (CARD_NAME, METRICS_NAME, REPORT_NAME, _WEIGHTS_NAME, INT8_NAME, TORCH_NAME, REFERENCES_NAME)
 _LESION = re.compile(r"lesion|tumou?r|cancer|metasta|malignant|(?:carcin|gli|blast|cyt|meningi|schwann|ependym)oma")
 _NOT_LESION = re.compile(r"\b(?:no|non|not|peri|free|normal|benign|adjacent)\b|^(?:non|peri)|stroma|necro")
@@ -53,12 +55,14 @@ def train_tiles(
         rename: Other names for classes, such as {"Tumor": "glioma"}; "" leaves a class out.
         test: Like `data`, measured once at the end.
     """
-    plan: Recipe = recipe_with(recipe, TILE_CLASSIFIER, Recipe, settings)
-    plan = replace(plan, stages=plan.stages or (1 if plan.finetune and not plan.from_scratch else 4))
+    plan: Recipe = recipe_with(recipe, TILE_CLASSIFIER, Recipe, settings).settled()
     folder, rename = Path(output_dir), rename or {}
     if mpp is not None:
         check_mpp(mpp)
     refuse_other_model(folder, TILE_CLASSIFIER)
+    if not plan.finetune and (folder / CHECKPOINT_NAME).exists():
+        fix = "Repeat its command to go on, or remove this file to start again"
+        raise RegkitError("is of an unfinished fine-tuning", fix, folder / CHECKPOINT_NAME)
     with claim_folder(folder, [*_FILES, CHECKPOINT_NAME], [data, test, plan.weights]):
         tiles = read_tiles(data, plan, mpp=mpp, rename=rename, progress=progress)
         tested = None if test is None else _read_test(test, tiles, plan, mpp, rename, progress)
@@ -80,15 +84,25 @@ def _train(
 
         from regkit.models.backbones import Backbone
         from regkit.models.tile_network import TileNetwork
+        from regkit.models.torch_network import best_device
+        from regkit.models.training.colour import drop_colour_if_needless
         from regkit.models.training.export import export, to_onnx
         from regkit.models.training.fitting import fit
+        from regkit.models.training.head import fit_head_alone
 
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(plan.seed)
         network = TileNetwork(Backbone(plan.backbone, plan.weights, tiles.tile_px, plan.stages), len(tiles.classes))
         if not plan.backbone.startswith(("resnet", "vgg")):
             to_onnx(network, plan.backbone)  # if that fails, better now than after the training
-        history = fit(network, training, validation, plan, folder / CHECKPOINT_NAME, progress)
+        network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        may_be_grey = not (plan.finetune or plan.keep_colour or roles["positive_class"]) and _looks_like_he(tiles)
+        is_grey = may_be_grey and drop_colour_if_needless(network, training, validation, plan, progress)
+        if plan.finetune:
+            fitted, learnt = fit(network, training, validation, plan, folder / CHECKPOINT_NAME, progress), training
+        else:
+            fitted, learnt = fit_head_alone(network, training, validation, plan, progress), tiles
+        network.cpu().eval()
     start = plan.weights if plan.weights in ("pretrained", "random") else "a file's"
     card = ModelCard(
         TILE_CLASSIFIER,
@@ -96,21 +110,23 @@ def _train(
         mpp=tiles.mpp or UNKNOWN_MPP,
         tile_px=tiles.tile_px,
         weights=_WEIGHTS_NAME,
-        trained_on=f"{_described(training)}, from {start} weights",
+        trained_on=f"{_described(learnt)}, from {start} weights",
         preprocessing=asdict(network.backbone.preprocessing),
         # No paths or patterns, which can identify patients: models get shared.
         settings={"output": "logits", **roles, "backbone": plan.backbone, "stages": plan.stages}
-        | {"recipe": asdict(replace(plan, weights=start, patient_pattern=""))},
+        | {"colour": not is_grey, "recipe": asdict(replace(plan, weights=start, patient_pattern=""))},
     )
     by_patient = plan.split == "patients" and all(example.patient for example in tiles.examples)
     with staged_folder(folder, _FILES) as staged:
+        export(network, card, training, validation, staged)
         metrics: dict[str, Any] = {
             "measured_on": f"{_described(validation)} that were set aside",
             "split": "patients" if by_patient else "tiles",
             "classes": tiles.classes,
-            "training_tiles": training.counts.tolist(),
-            "validation": figures(export(network, card, training, validation, staged), validation),
-            "history": [asdict(epoch) for epoch in history],
+            "training_tiles": learnt.counts.tolist(),
+            "validation": figures(fitted.logits, validation),
+            "history": [asdict(epoch) for epoch in fitted.history],
+            "kept": fitted.kept,
         }
         if tested:
             exported = load_classifier(staged).network(exact=True)
@@ -158,6 +174,13 @@ def _roles(classes: Sequence[str], plan: Recipe, data: StrPath) -> dict[str, Any
     }
 
 
+def _looks_like_he(tiles: TileSet) -> bool:
+    """In any other stain, colour is the point, however well these few tiles are told apart without it."""
+    pixels = (example.rgb.reshape(-1, 3) for example in tiles.balanced_sample(20).examples)
+    pink = [looks_pink(rgb[rgb.min(axis=1) < _GLASS], (255, 255, 255)) for rgb in pixels]
+    return sum(pink) > len(pink) / 2
+
+
 def _described(tiles: TileSet) -> str:
     count = len(tiles.patients)
     return f"{len(tiles):,} tiles" + (
@@ -172,7 +195,7 @@ def _cautions(metrics: Mapping[str, Any], validation: TileSet, tiles: TileSet, t
     if unchecked := [name for name, count in zip(tiles.classes, validation.counts, strict=True) if not count]:
         notes.append(f"Not validated, for want of a second patient: {', '.join(unchecked)}.")
     if metrics["validation"]["balanced_accuracy"] < 0.5 + 0.5 / len(tiles.classes):
-        notes.append("The model has learnt little. Check the labels, add tiles, or fine-tune for longer.")
+        notes.append("The model has learnt little. Check the labels, add tiles, or fine-tune for more --epochs.")
     if tested and tested.patients & tiles.patients:
         notes.append("Some test patients are also in the training data.")
     if tiles.mpp is None:

@@ -40,6 +40,7 @@ def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> 
         ("Trained on", card.trained_on),
         ("Backbone", settings["backbone"]),
         ("Tiles", f"{card.tile_px} px{size}"),
+        ("Colour", "used" if settings["colour"] else "not used: the classes are told apart as well in grey"),
         ("Lesion classes", ", ".join(settings["lesion_classes"])),
         ("Stained class", settings["positive_class"]),
     ]
@@ -48,7 +49,7 @@ def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> 
         page.banner(headline, good=not metrics["notes"]),
         page.bullets(metrics["notes"]),
         page.table([], [fact for fact in facts if fact[1]]),
-        page.picture(training_chart(metrics["history"]), "The ring marks the weights that were kept."),
+        page.picture(training_chart(metrics["history"], metrics["kept"]), "The ring marks the point that was kept."),
     ]
     for part in ("validation", "test"):
         if found := metrics.get(part):
@@ -69,5 +70,8 @@ def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> 
                 page.table(["Class", "Training tiles", f"{part.title()} tiles", "Recall", "AUC"], rows),
                 page.picture(confusion_chart(counts, card.classes, card.classes), "Tiles by true and called class."),
             ]
-    blocks.append(page.paragraph("The validation tiles also chose when to stop, so their figures flatter a little."))
+    caution = "The validation tiles also chose when to stop, so their figures flatter a little."
+    if not settings["recipe"]["finetune"]:
+        caution += " Once they were measured, the head learnt from them too."
+    blocks.append(page.paragraph(caution))
     page.write_page(path, "Tile classifier", blocks)

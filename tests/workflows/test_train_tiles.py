@@ -43,6 +43,16 @@ def tiles_of(data, rename=(), mpp=None, **settings):
     return read_tiles(data, Recipe(**settings), mpp=mpp, rename=dict(rename), progress=no_progress)
 
 
+def saved_weights(folder, backbone="test_resnet"):
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    safetensors.torch.save_model(timm.create_model(backbone), path := str(folder / "start.safetensors"))
+    return path
+
+
 def annotated_slide(path, suffix=".geojson", file_format=None):
     """Necrosis drawn inside a tumour, in stroma that is not drawn."""
     rgb, boxes = noisy(COLOURS["stroma"], 512, 0), {"Tumor": (32, 32, 352, 352), "necrosis": (128, 128, 256, 256)}
@@ -139,6 +149,8 @@ def test_an_interrupted_run_goes_on_to_the_same_model(tmp_path):
     assert [path.name for path in (tmp_path / "parts").iterdir()] == ["unfinished.safetensors"]
     with pytest.raises(RegkitError, match="other settings"):
         regkit.train_tiles(data, tmp_path / "parts", seed=1, **TINY)
+    with pytest.raises(RegkitError, match="unfinished fine-tuning"):
+        regkit.train_tiles(data, tmp_path / "parts")
     parts = regkit.train_tiles(data, tmp_path / "parts", progress=lambda *step: steps.append(step), **TINY)
     assert [done for done, total in steps if total == 12] == list(range(7, 13))
     assert parts.model.checksum == whole.model.checksum and not (tmp_path / "parts/unfinished.safetensors").exists()
@@ -153,17 +165,15 @@ def test_it_stops_when_validation_no_longer_improves(tmp_path):
     assert len(losses) == np.argmin(losses) + 3 < 40
 
 
-@pytest.mark.parametrize(("backbone", "more"), [("test_resnet", {"finetune": True, "epochs": 1}), ("test_vit", {})])
+@pytest.mark.parametrize(("backbone", "more"), [("test_resnet", {"epochs": 1}), ("test_vit", {})])
 def test_it_starts_from_weights_in_a_file(tmp_path, backbone, more):
-    import safetensors.torch
-    import timm
-    import torch
-
-    torch.manual_seed(0)
-    safetensors.torch.save_model(timm.create_model(backbone), weights := str(tmp_path / "start.safetensors"))
+    weights = saved_weights(tmp_path, backbone)
     data, test = class_folders(tmp_path / "data"), class_folders(tmp_path / "test", "{number}.png")
     trained = regkit.train_tiles(data, tmp_path / "m", backbone=backbone, weights=weights, test=test, **more)
     assert trained.metrics["test"]["confusion"] == [[16, 0], [0, 16]] and trained.metrics["split"] == "patients"
+    # Epochs ask for fine-tuning. A head alone learns from the validation tiles too, once they are measured.
+    assert {each["stage"] for each in trained.metrics["history"]} == {"all" if more else "head"}
+    assert trained.metrics["training_tiles"] == [12 if more else 16] * 2
     assert (tmp_path / "m/report.html").read_text().count("<img") == 3
     assert tmp_path.name not in (tmp_path / "m/model.json").read_text()
 
@@ -173,6 +183,30 @@ def test_it_starts_from_weights_in_a_file(tmp_path, backbone, more):
     encoder = regkit.load_encoder(backbone, weights=weights)
     found = regkit.tile_features(annotated_slide(tmp_path / "a.svs"), encoder, target_mpp=1)
     assert len(found.features) == len(found.grid) == 9 and found.features.std(axis=0).max() > 0
+
+
+PINK, PURPLE, BROWN = (200, 100, 150), (165, 105, 215), (170, 130, 90)  # equally light
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "settings", "uses_colour"),
+    [
+        (PINK, (110, 40, 90), {}, False),
+        (PINK, (110, 40, 90), {"keep_colour": True}, True),
+        (PINK, PURPLE, {}, True),
+        (BROWN, (90, 60, 30), {}, True),
+    ],
+)
+def test_only_he_classes_that_need_no_colour_lose_it(tmp_path, monkeypatch, first, second, settings, uses_colour):
+    monkeypatch.setitem(COLOURS, "Tumor", first)
+    monkeypatch.setitem(COLOURS, "stroma", second)
+    data, start = class_folders(tmp_path / "data", patients=8), saved_weights(tmp_path)
+    trained = regkit.train_tiles(data, tmp_path / "m", backbone="test_resnet", weights=start, **settings)
+    assert trained.model.card.settings["colour"] == uses_colour
+    network = regkit.load_classifier(tmp_path / "m").network(exact=True)
+    found = network(np.stack([noisy(colour, 32, 99) for colour in (first, second, PINK, PURPLE)]))
+    assert found.logits[:2].argmax(axis=1).tolist() == [0, 1]
+    assert (np.abs(found.features[2] - found.features[3]).max() > 0.2) == uses_colour
 
 
 def test_an_encoder_saved_by_transformers_gives_its_class_token(tmp_path):

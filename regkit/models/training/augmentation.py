@@ -5,12 +5,15 @@ import numpy as np
 import simplejpeg
 
 from regkit.core.arrays import Array
+from regkit.models.backbones import Backbone
+from regkit.models.training.recipe import Recipe
 
 # Ruifrok and Johnston's haematoxylin, eosin and DAB, a column each. Jitter in this basis serves H&E and IHC alike.
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]).T
 _UNMIXING = np.linalg.inv(_STAINS)
 _LOG_LIGHT = np.log(np.arange(256, dtype=np.float32).clip(1) / 255)
 _GREY = np.full((3, 3), 1 / 3)
+_LEAST_CROP_PX = 96
 _COLOUR_RANGE = 2.7  # radians of hue, and log saturation, for each unit of stain jitter
 
 
@@ -44,6 +47,12 @@ def recompressed(rgb: Array, rng: np.random.Generator) -> Array:
         return rgb
     jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), int(rng.integers(65, 96)), colorsubsampling="420")
     return simplejpeg.decode_jpeg(jpeg)
+
+
+def crop_side(backbone: Backbone, recipe: Recipe) -> int:
+    """Only a network that takes any size can be shown a part of a tile."""
+    side = backbone.tile_px
+    return min(side, max(_LEAST_CROP_PX, 32 * round(recipe.crop * side / 32))) if backbone.any_size else side
 
 
 def cropped(rgb: Array, side: int, rng: np.random.Generator) -> Array:

@@ -64,6 +64,10 @@ class TileSet:
             checksum = zlib.crc32(each.jpeg + each.class_name.encode(errors="replace"), checksum)
         return checksum
 
+    def class_weights(self, balance: float) -> Array:
+        """How much one tile of each class counts, so that no class counts for less than `balance` of the largest."""
+        return np.maximum(balance * self.counts.max() / self.counts.clip(1), 1).astype(np.float32)
+
     def select(self, rows: Array) -> "TileSet":
         """Some of the tiles, by index."""
         return replace(self, examples=[self.examples[row] for row in rows.tolist()])

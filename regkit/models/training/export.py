@@ -7,7 +7,6 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from regkit.core.arrays import Array
 from regkit.core.errors import RegkitError
 from regkit.models.classifier import INT8_NAME, REFERENCES_NAME, TORCH_NAME
 from regkit.models.folder import ModelCard, write_model
@@ -26,8 +25,8 @@ def to_onnx(network: TileNetwork, name: str) -> bytes:
     return onnx_graph(network, name, network.backbone.tile_px, ["logits", FEATURES], any_batch=True)
 
 
-def export(network: TileNetwork, card: ModelCard, training: TileSet, validation: TileSet, folder: Path) -> Array:
-    """Fill an empty folder. Also returns the validation tiles' logits, as the exported network gives them."""
+def export(network: TileNetwork, card: ModelCard, training: TileSet, validation: TileSet, folder: Path) -> None:
+    """Fill an empty folder."""
     graph, preprocessing = to_onnx(network, card.settings["backbone"]), network.backbone.preprocessing
     (folder / card.weights).write_bytes(graph)
     exported = OnnxNetwork(folder / card.weights, preprocessing, card.tile_px, len(card.classes))
@@ -45,4 +44,3 @@ def export(network: TileNetwork, card: ModelCard, training: TileSet, validation:
     if int8:
         (folder / INT8_NAME).write_bytes(int8)
     write_model(folder, replace(card, settings=card.settings | {"int8": check}), graph)
-    return held.logits

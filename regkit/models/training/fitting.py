@@ -1,8 +1,8 @@
-"""Fitting a tile network: its head exactly, on fixed features, and all of it step by step."""
+"""Fitting all of a tile network, step by step."""
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -18,99 +18,42 @@ from regkit.core.errors import RegkitError
 from regkit.core.files import atomic_path
 from regkit.core.parallel import run_ahead
 from regkit.core.progress import Progress
-from regkit.models.inference import Outputs, run_on_images
 from regkit.models.tile_network import TileNetwork
-from regkit.models.torch_network import TorchNetwork, as_input, best_device, fastest_dtype, mixed_precision
-from regkit.models.training.augmentation import augmented, cropped, recompressed
+from regkit.models.torch_network import as_input, best_device, fastest_dtype, mixed_precision
+from regkit.models.training.augmentation import augmented, crop_side, cropped, recompressed
 from regkit.models.training.examples import TileSet
-from regkit.models.training.metrics import Epoch, balanced_accuracy, balanced_loss
+from regkit.models.training.head import fit_head, outputs
+from regkit.models.training.metrics import Epoch, Fitted, best_scale, measured
 from regkit.models.training.recipe import Recipe
 
-_HEAD_VIEWS, _MAX_VIEWS = 1200, 8  # tiles seen in all, and of any one, when there are few
-_HEAD_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 _SCRATCH_RATE, _TUNING_RATE = 1e-3, 3e-5
 _RELATIVE_RATE = 0.008  # of a typical weight
 _TUNING_VIEWS, _EPOCH_RANGE = 3600, (4, 20)
-_LEAST_CROP_PX = 96
 _SMOOTHING = 0.1
 
 
 def fit(
     network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, checkpoint: Path, progress: Progress
-) -> list[Epoch]:
-    """Leave `network` on the CPU with the weights that validated best. Fine-tuning goes on from `checkpoint`.
+) -> Fitted:
+    """Leave the network with the weights that validated best. It goes on from `checkpoint`.
 
     An untrained network gets its head last. A pretrained one gets it first, so that a random head does not undo it,
     unless batch normalisation lets both learn together: an exact head also learns what marks each patient.
     """
-    network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     run = _Run(network, recipe, checkpoint, json.dumps([asdict(recipe), training.checksum, validation.checksum]))
     if checkpoint.exists():
         run.load()
-    elif not recipe.from_scratch and not (recipe.finetune and _has_batch_norm(network)):
-        run.record(_fit_head(network, training, validation, recipe, progress))
-    if recipe.finetune or recipe.from_scratch:
-        _fit_all(run, training, validation, progress)
-        network.load_state_dict(run.best)
+    elif not recipe.from_scratch and not _has_batch_norm(network):
+        run.record(fit_head(network, training, validation, recipe, progress))
+    _fit_all(run, training, validation, progress)
     if recipe.from_scratch:
-        run.record(_fit_head(network, training, validation, recipe, progress))
+        network.load_state_dict(run.best)
+        run.record(fit_head(network, training, validation, recipe, progress))
     network.load_state_dict(run.best)
-    if recipe.finetune and not recipe.from_scratch:
-        _sharpen(network, validation)
-    network.cpu().eval()
-    return run.history
-
-
-def _outputs(network: TileNetwork, images: Iterable[Array]) -> Outputs:
-    return run_on_images(TorchNetwork(network, network.backbone.preprocessing, network.backbone.tile_px), images)
-
-
-def _fit_head(
-    network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, progress: Progress
-) -> list[Epoch]:
-    """Logistic regression on several views of each tile, under ever less of a penalty until validation worsens."""
-    views = int(np.clip(_HEAD_VIEWS // len(training), 1, 2 if recipe.finetune or recipe.from_scratch else _MAX_VIEWS))
-    rng = np.random.default_rng(recipe.seed)
-    examples = [*training.examples] * views
-
-    def images() -> Iterator[Array]:
-        for done, example in enumerate([*examples, *validation.examples]):
-            rgb = example.rgb
-            yield augmented(recompressed(rgb, rng), recipe.stain_jitter, rng) if done < len(examples) else rgb
-            progress(done + 1, len(examples) + len(validation))
-
-    device = network.center.device
-    features = torch.from_numpy(_outputs(network, images()).features).to(device)  # not yet standardised
-    spread = features[: len(examples)].std(dim=0)
-    network.center.copy_(features[: len(examples)].mean(dim=0))
-    network.gain.copy_(1 / (spread + 0.1 * spread.mean() + 1e-9))  # a nearly dead channel is not blown up
-    seen, held = ((features - network.center) * network.gain).split([len(examples), len(validation)])
-    labels, head = np.tile(training.labels, views), network.head
-    targets, weights = (torch.from_numpy(each).to(device) for each in (labels, _class_weights(training, recipe)))
-    nn.init.zeros_(head.weight)
-
-    def solve(penalty: float) -> None:
-        optimiser = torch.optim.LBFGS(head.parameters(), max_iter=40, line_search_fn="strong_wolfe")
-
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            value = cross_entropy(head(seen), targets, weights) + penalty * head.weight.square().sum()
-            value.backward()
-            return value
-
-        optimiser.step(loss)
-
-    history: list[Epoch] = []
-    for penalty in _HEAD_PENALTIES:
-        before = _copied(head)
-        solve(penalty)
-        own, others = (head(each).detach().cpu().numpy() for each in (seen, held))
-        epoch = _measured("head", balanced_loss(own, labels), others, validation)
-        if history and epoch.validation_loss >= history[-1].validation_loss:
-            head.load_state_dict(before)
-            return [*history, epoch]
-        history.append(epoch)
-    return history
+    logits = outputs(network, (example.rgb for example in validation.examples)).logits
+    # Smoothed labels and crops leave a fine-tuned network too unsure for a lesion's 85%.
+    network.sharpen(scale := 1 if recipe.from_scratch else best_scale(logits, validation.labels, 2))
+    return Fitted(run.history, int(np.argmin([epoch.validation_loss for epoch in run.history])), scale * logits)
 
 
 @dataclass(eq=False)
@@ -181,11 +124,8 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
     network, recipe, device = run.network, run.recipe, best_device()
     dtype = torch.bfloat16 if fastest_dtype(device) == torch.bfloat16 else torch.float32  # fp16 needs loss scaling
     labels, epochs = training.labels, recipe.epochs or int(np.clip(_TUNING_VIEWS // len(training), *_EPOCH_RANGE))
-    side = training.tile_px
-    if network.backbone.any_size:
-        side = min(side, max(_LEAST_CROP_PX, 32 * round(recipe.crop * side / 32)))
-    steps = math.ceil(len(training) / recipe.batch)
-    total, chances = epochs * steps, _class_weights(training, recipe)[labels].astype(np.float64)
+    side, steps = crop_side(network.backbone, recipe), math.ceil(len(training) / recipe.batch)
+    total, chances = epochs * steps, training.class_weights(recipe.balance)[labels].astype(np.float64)
 
     @lru_cache(2)
     def order(epoch: int) -> Array:
@@ -223,8 +163,8 @@ def _fit_all(run: _Run, training: TileSet, validation: TileSet, progress: Progre
                 losses.append(loss.detach())
                 progress(step + 1, total)
         _settle_statistics(network, lambda index: batch(total + index)[0], min(steps, max(3, steps // 10)))
-        held = _outputs(network, (example.rgb for example in validation.examples)).logits
-        run.record([_measured("all", float(torch.stack(losses).mean()), held, validation)])
+        held = outputs(network, (example.rgb for example in validation.examples)).logits
+        run.record([measured("all", float(torch.stack(losses).mean()), held, validation.labels)])
         run.save()
 
 
@@ -242,14 +182,6 @@ def _has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules())
 
 
-def _sharpen(network: TileNetwork, validation: TileSet) -> None:
-    """Smoothed labels and crops leave it too unsure for a lesion's 85%. Scale the logits to suit the validation."""
-    logits = _outputs(network, (example.rgb for example in validation.examples)).logits
-    scale = min(np.linspace(1, 2, 11), key=lambda each: balanced_loss(each * logits, validation.labels))
-    for weights in network.head.parameters():
-        weights.data *= scale
-
-
 def _freeze(backbone: nn.Module, share: float) -> None:
     """Fix the first layers, up to this share of the weights. They are few, but take half of a CNN's time."""
     left = share * sum(weights.numel() for weights in backbone.parameters())
@@ -265,11 +197,6 @@ def _set_learning(network: TileNetwork) -> None:
             layer.train(any(weights.requires_grad for weights in layer.parameters()))
 
 
-def _class_weights(training: TileSet, recipe: Recipe) -> Array:
-    """How much one tile of each class counts, so that no class counts for less than `balance` of the largest."""
-    return np.maximum(recipe.balance * training.counts.max() / training.counts.clip(1), 1).astype(np.float32)
-
-
 def _settle_statistics(network: TileNetwork, batch: Callable[[int], Array], count: int) -> None:
     """Measure batch normalisation's statistics afresh: in a short run, its running means lag far behind the weights."""
     learning = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d) and layer.training]
@@ -278,12 +205,6 @@ def _settle_statistics(network: TileNetwork, batch: Callable[[int], Array], coun
             for layer in learning:
                 layer.momentum = 1 / (index + 1)
             network(as_input(batch(index), network.backbone.preprocessing, best_device()))
-
-
-def _measured(stage: str, loss: float, logits: Array, validation: TileSet) -> Epoch:
-    if not (math.isfinite(loss) and np.isfinite(logits).all()):
-        raise RegkitError("training diverged", "Lower learning_rate in a recipe")
-    return Epoch(stage, loss, balanced_loss(logits, validation.labels), balanced_accuracy(logits, validation.labels))
 
 
 def _copied(module: nn.Module) -> dict[str, Tensor]:

@@ -1,10 +1,12 @@
 """How well logits fit their labels. "Balanced" figures give every class that is present the same weight."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from regkit.core.arrays import Array
+from regkit.core.errors import RegkitError
 from regkit.models.inference import softmax
 
 
@@ -18,9 +20,36 @@ class Epoch:
     validation_accuracy: float
 
 
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """How a training went, which point of it was `kept`, and the validation tiles' `logits` at that point."""
+
+    history: list[Epoch]
+    kept: int
+    logits: Array
+
+
+def measured(stage: str, loss: float, logits: Array, labels: Array) -> Epoch:
+    """From the training loss, and the validation tiles' logits."""
+    if not (math.isfinite(loss) and np.isfinite(logits).all()):
+        raise RegkitError("training diverged", "Lower learning_rate in a recipe")
+    return Epoch(stage, loss, balanced_loss(logits, labels), balanced_accuracy(logits, labels))
+
+
 def balanced_loss(logits: Array, labels: Array) -> float:
     """Cross-entropy."""
-    return _balanced_mean(-np.log(softmax(logits)[np.arange(len(labels)), labels].clip(1e-9)), labels)
+    return _balanced_mean(_losses(logits, labels), labels)
+
+
+def loss_error(logits: Array, labels: Array) -> float:
+    """The standard error of `balanced_loss`."""
+    losses, weights = _losses(logits, labels), 1 / np.bincount(labels)[labels]
+    return float(np.linalg.norm(weights * (losses - _balanced_mean(losses, labels))) / weights.sum())
+
+
+def best_scale(logits: Array, labels: Array, most: float) -> float:
+    """The factor on the logits, from 1 to `most`, that gives the least loss."""
+    return float(min(np.geomspace(1, most, 15), key=lambda scale: balanced_loss(scale * logits, labels)))
 
 
 def balanced_accuracy(logits: Array, labels: Array) -> float:
@@ -32,6 +61,10 @@ def confusion(logits: Array, labels: Array) -> Array:
     """Counts, with a row for each true class and a column for each call."""
     count = logits.shape[1]
     return np.bincount(labels * count + logits.argmax(axis=1), minlength=count**2).reshape(count, count)
+
+
+def _losses(logits: Array, labels: Array) -> Array:
+    return -np.log(softmax(logits)[np.arange(len(labels)), labels].clip(1e-9))
 
 
 def _balanced_mean(values: Array, labels: Array) -> float:

@@ -1,6 +1,6 @@
 """The settings of `regkit train tiles`, as a `recipe.toml` gives them. docs/train-tiles.md describes each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from regkit.core.errors import RegkitError
 from regkit.models.recipes import check_ranges
@@ -33,7 +33,8 @@ class Recipe:
 
     backbone: str = "resnet18"
     weights: str = "pretrained"
-    finetune: bool = True
+    finetune: bool | None = None
+    keep_colour: bool = False
     stages: int = 0
     tile_px: int = 0
     tile_um: float = 0.0
@@ -67,3 +68,9 @@ class Recipe:
     @property
     def from_scratch(self) -> bool:
         return self.weights == "random"
+
+    def settled(self) -> "Recipe":
+        """With `finetune` and `stages` filled in. To give epochs or a learning rate is to ask for fine-tuning."""
+        asked = bool(self.epochs or self.learning_rate) if self.finetune is None else self.finetune
+        stages = self.stages or (1 if asked and not self.from_scratch else 4)
+        return replace(self, finetune=asked or self.from_scratch, stages=stages)
