@@ -77,7 +77,7 @@ def fit(
         gain, bias, loss = fit_calibration(logits, task.truth[stopped], task.patients[stopped], shift)
         losses.append(loss)
         if loss <= _AS_GOOD * min(losses):
-            network = Ensemble([copy.deepcopy(learner.average) for learner in learners], len(task.classes))
+            network = Ensemble([learner.average.frozen() for learner in learners], len(task.classes))
             network.gain.fill_(gain)
             network.bias.copy_(torch.from_numpy(bias))
             best = Fitted(network.to(network.mean.device).eval(), gain * logits + bias, losses, epoch)

@@ -1,5 +1,6 @@
 """The one interface of all aggregators: from a padded batch of bags to an answer for each slide."""
 
+import copy
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -32,6 +33,7 @@ class Aggregator(nn.Module):
 
     Attributes:
         mean: The training tiles' mean feature, which stands for "no information".
+        damping: While it trains, the `site_damping` of its features, if their groups are known.
         branches: How many attention maps there are.
         branch_kind: "head" or "class" where there are several.
     """
@@ -39,6 +41,7 @@ class Aggregator(nn.Module):
     mean: Tensor
     scale: Tensor
     head: nn.Module
+    damping: Tensor | None = None
     branches: int = 1
     branch_kind: ClassVar[str] = ""
 
@@ -60,7 +63,17 @@ class Aggregator(nn.Module):
 
     def embedded(self, features: Tensor) -> Tensor:
         """Linear in the features."""
-        return nn.functional.linear(features - self.mean, self.embed.weight / self.scale, self.embed.bias)
+        return nn.functional.linear(features - self.mean, self._damped_weights() / self.scale, self.embed.bias)
+
+    def frozen(self) -> "Aggregator":
+        """A copy to keep, whose first layer has taken over the damping."""
+        kept = copy.deepcopy(self)
+        kept.embed.weight.data, kept.damping = kept._damped_weights().detach(), None
+        return kept
+
+    def _damped_weights(self) -> Tensor:
+        weights = self.embed.weight
+        return weights if self.damping is None else weights - weights @ self.damping.T @ self.damping
 
     def guide(self, tiles: Tensor, layout: Layout) -> Tensor:
         """Given this, `pool` attends as it would to these embedded tiles, whichever it reads. That lets an attribution

@@ -20,6 +20,7 @@ from regkit.weak.fitting import Fitted, Task, fit
 from regkit.weak.model import Judgement, SlideModel
 from regkit.weak.network import Aggregator
 from regkit.weak.recipe import INNER_FOLDS, Recipe
+from regkit.weak.site_effects import site_damping
 from regkit.weak.splits import Split, inner_folds, inner_splits
 
 
@@ -59,6 +60,12 @@ def train_fold(
             _new_member(task, used, recipe, sources[place % len(sources)] if sources else None)
             for place in range(recipe.members)
         ]
+        if split.groups is not None:
+            own = np.flatnonzero(split.train & (task.truth >= 0))
+            means = np.stack([each.mean for each in bags.summaries_of(own)]) / members[0].scale.cpu().numpy()
+            damping = site_damping(means, task.truth[own], task.patients[own], split.groups[own]).to(best_device())
+            for member in members:
+                member.damping = damping
         fitted = fit(task, members, inner, recipe, rng, tuning=start is not None, progress=progress)
 
     halves = inner_folds(split, used, task.patients, task.truth, 2, rng) == 1
