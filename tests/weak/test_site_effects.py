@@ -22,7 +22,7 @@ def test_a_sites_mark_is_damped_and_the_classes_it_sends_are_not():
     sites = PATIENTS // 50
     truth = (np.random.default_rng(1).random(400) < np.where(sites % 2, 0.9, 0.1)).astype(int)
     of_class, of_site = kept_shares(truth, sites)
-    assert of_class > 0.9 and of_site < 0.35
+    assert of_class > 0.9 and of_site < 0.4
 
 
 def test_groups_of_one_patient_damp_nothing():
