@@ -12,7 +12,7 @@ from regkit.report.charts import as_png, new_chart
 
 
 def training_chart(history: Sequence[Mapping[str, Any]], kept: int) -> bytes:
-    """Loss and accuracy by round, with a ring on the `kept` one. Those that fitted only the head are shaded."""
+    """Loss and accuracy by round, with a ring on the `kept` one. Among epochs, the head's rounds are shaded."""
     figure, (losses, accuracy) = new_chart(2)
     rounds = np.arange(len(history)) + 1
     heads = [place for place, each in enumerate(history, 1) if each["stage"] == "head"]
@@ -20,7 +20,7 @@ def training_chart(history: Sequence[Mapping[str, Any]], kept: int) -> bytes:
     for panel, key, name in ((losses, "validation_loss", "Loss"), (accuracy, "validation_accuracy", "Accuracy")):
         panel.plot(rounds, [each[key] for each in history], ".-", label="validation")
         panel.plot(kept + 1, history[kept][key], "o", color="black", fillstyle="none", markersize=11)
-        if heads:
+        if 0 < len(heads) < len(history):
             panel.axvspan(heads[0] - 0.5, heads[-1] + 0.5, color="0.94", label="head only")
         panel.set(xlabel="Epoch, or round of the head", ylabel=f"{name}, classes balanced")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -16,6 +16,12 @@ from regkit.report import page
 from regkit.report.charts import confusion_chart
 from regkit.report.curves import training_chart
 
+_RING = "The ring marks the weights that were kept."
+_HEAD_RING = (
+    "Each round fits more closely. The ring marks the one that was kept: the first that is within chance of the best, "
+    "since a closer fit holds up less well on new patients."
+)
+
 
 def figures(logits: Array, tiles: TileSet) -> dict[str, Any]:
     """As metrics.json holds them. Lists follow the classes; `auc` is of each against the rest."""
@@ -35,6 +41,7 @@ def figures(logits: Array, tiles: TileSet) -> dict[str, Any]:
 def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> None:
     """One HTML file. It shows no tile and names no slide, so it can travel with the model."""
     settings, validation = card.settings, metrics["validation"]
+    is_tuned = settings["recipe"]["finetune"]
     size = f" at {card.mpp:.3g} µm a pixel ({card.mpp * card.tile_px:.0f} µm)" if card.mpp else ""
     facts = [
         ("Trained on", card.trained_on),
@@ -49,7 +56,7 @@ def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> 
         page.banner(headline, good=not metrics["notes"]),
         page.bullets(metrics["notes"]),
         page.table([], [fact for fact in facts if fact[1]]),
-        page.picture(training_chart(metrics["history"], metrics["kept"]), "The ring marks the point that was kept."),
+        page.picture(training_chart(metrics["history"], metrics["kept"]), _RING if is_tuned else _HEAD_RING),
     ]
     for part in ("validation", "test"):
         if found := metrics.get(part):
@@ -71,7 +78,7 @@ def write_report(path: StrPath, card: ModelCard, metrics: Mapping[str, Any]) -> 
                 page.picture(confusion_chart(counts, card.classes, card.classes), "Tiles by true and called class."),
             ]
     caution = "The validation tiles also chose when to stop, so their figures flatter a little."
-    if not settings["recipe"]["finetune"]:
+    if not is_tuned:
         caution += " Once they were measured, the head learnt from them too."
     blocks.append(page.paragraph(caution))
     page.write_page(path, "Tile classifier", blocks)
