@@ -18,7 +18,7 @@ from regkit.models.training.examples import TileSet
 from regkit.models.training.metrics import Epoch, Fitted, balanced_loss, best_scale, loss_error, measured
 from regkit.models.training.recipe import Recipe
 
-_VIEWS, _MAX_VIEWS = 1200, 8  # tiles seen in all, and of any one, when there are few
+_VIEWS, _MAX_VIEWS = 1200, 3  # tiles seen in all, and of any one, when there are few
 _PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 _MAX_SCALE = 4
 _CROPPED_TILES, _CROPS, _STEADINESS = 120, 4, 4  # the tiles are counted by the area of their crops
