@@ -209,6 +209,14 @@ def test_only_he_classes_that_need_no_colour_lose_it(tmp_path, monkeypatch, firs
     assert (np.abs(found.features[2] - found.features[3]).max() > 0.2) == uses_colour
 
 
+def test_colour_stays_if_a_class_cannot_be_validated(tmp_path, monkeypatch):
+    for name, colour in zip(COLOURS, (PINK, (110, 40, 90), PURPLE), strict=True):
+        monkeypatch.setitem(COLOURS, name, colour)
+    data = class_folders(class_folders(tmp_path / "data"), "lone/{number}.png", classes=["necrosis"])
+    trained = regkit.train_tiles(data, tmp_path / "m", backbone="test_resnet", weights=saved_weights(tmp_path))
+    assert trained.model.card.settings["colour"] and "Not validated" in " ".join(trained.metrics["notes"])
+
+
 def test_an_encoder_saved_by_transformers_gives_its_class_token(tmp_path):
     import torch
     from transformers import ViTConfig, ViTModel

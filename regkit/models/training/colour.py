@@ -19,12 +19,13 @@ _CLEAR = 2.5  # standard errors
 def drop_colour_if_needless(
     network: TileNetwork, training: TileSet, validation: TileSet, recipe: Recipe, progress: Progress
 ) -> bool:
-    """Whether it was dropped. It is needed if, for all classes or for any one, it clearly puts more tiles right.
+    """Whether it was dropped. It is needed if, for all classes or for any one, it clearly puts more tiles right;
+    and it stays if a class has no validation tiles to tell by.
 
     The first convolution takes over the change to grey, so the network is still given RGB and is no slower.
     """
     first = next((layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d)), None)
-    if first is None or first.weight.shape[1] != 3:
+    if first is None or first.weight.shape[1] != 3 or not validation.counts.all():
         return False
     parts = [tiles.balanced_sample(_TRIED_TILES // len(tiles.classes) + 1) for tiles in (training, validation)]
     in_colour, coloured = _right(network, *parts, recipe=recipe), first.weight.data
