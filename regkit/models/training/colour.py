@@ -8,7 +8,7 @@ from regkit.core.arrays import Array
 from regkit.core.progress import Progress
 from regkit.models.tile_network import TileNetwork
 from regkit.models.training.examples import TileSet
-from regkit.models.training.head import head_rounds, outputs, standardisation
+from regkit.models.training.head import try_head
 from regkit.models.training.recipe import Recipe
 
 _LUMINANCE = (0.299, 0.587, 0.114)
@@ -27,28 +27,21 @@ def drop_colour_if_needless(
     first = next((layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d)), None)
     if first is None or first.weight.shape[1] != 3 or not validation.counts.all():
         return False
-    parts = [tiles.balanced_sample(_TRIED_TILES // len(tiles.classes) + 1) for tiles in (training, validation)]
-    in_colour, coloured = _right(network, *parts, recipe=recipe), first.weight.data
-    progress(1, 2)
+    seen, held = (tiles.balanced_sample(_TRIED_TILES // len(tiles.classes) + 1) for tiles in (training, validation))
+    labels = held.labels
+
+    def right() -> Array:
+        return try_head(network, seen, held, 0, recipe, progress).logits.argmax(axis=1) == labels
+
+    in_colour, coloured = right(), first.weight.data
     spread = coloured.new_tensor(network.backbone.preprocessing.std)
     shares = spread * coloured.new_tensor(_LUMINANCE)
     first.weight.data = torch.einsum("ocyx,c,k->okyx", coloured, 1 / spread, shares)
-    gains, labels = in_colour.astype(int) - _right(network, *parts, recipe=recipe), parts[1].labels
-    progress(2, 2)
+    gains = in_colour.astype(int) - right()
     if any(_is_clear(own) for own in (gains, *(gains[labels == label] for label in np.unique(labels)))):
         first.weight.data = coloured
         return False
     return True
-
-
-def _right(network: TileNetwork, training: TileSet, validation: TileSet, *, recipe: Recipe) -> Array:
-    """Which validation tiles the best head on the network's features calls rightly."""
-    examples = (example.rgb for tiles in (training, validation) for example in tiles.examples)
-    features = torch.from_numpy(outputs(network, examples).features).to(network.center.device)
-    center, gain = standardisation(features[: len(training)])
-    seen, held = ((features - center) * gain).split([len(training), len(validation)])
-    rounds = head_rounds(network.head, seen, held, training, validation, recipe)
-    return min(rounds, key=lambda each: each.epoch.validation_loss).logits.argmax(axis=1) == validation.labels
 
 
 def _is_clear(gains: Array) -> bool:

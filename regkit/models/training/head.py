@@ -44,10 +44,18 @@ def fit_head(
 ) -> list[Epoch]:
     """As one stage of a longer training. The head is left with the weights that validated best."""
     views = int(np.clip(_VIEWS // len(training), 1, 2))
+    return try_head(network, training, validation, views, recipe, progress).history
+
+
+def try_head(
+    network: TileNetwork, training: TileSet, validation: TileSet, views: int, recipe: Recipe, progress: Progress
+) -> Fitted:
+    """The head that validates best, from that many augmented `views` of each tile, or for 0 from the plain tiles."""
     seen, held = _features(network, [(training, views), (validation, 0)], recipe, progress)
-    rounds = list(head_rounds(network.head, seen, held, training, validation, recipe))
-    network.head.load_state_dict(min(rounds, key=lambda each: each.epoch.validation_loss).weights)
-    return [each.epoch for each in rounds]
+    rounds = list(_rounds(network.head, seen, held, training, validation, recipe))
+    kept = int(np.argmin([each.epoch.validation_loss for each in rounds]))
+    network.head.load_state_dict(rounds[kept].weights)
+    return Fitted([each.epoch for each in rounds], kept, rounds[kept].logits)
 
 
 def fit_head_alone(
@@ -62,7 +70,7 @@ def fit_head_alone(
     features = _features(network, [(training, views), (validation, views), (validation, 0)], recipe, progress)
     damping = _damping(network, training, recipe)
     seen, more, held = (each @ damping.T for each in features)
-    rounds, labels = list(head_rounds(network.head, seen, held, training, validation, recipe)), validation.labels
+    rounds, labels = list(_rounds(network.head, seen, held, training, validation, recipe)), validation.labels
     scales = [best_scale(each.logits, labels, _MAX_SCALE) for each in rounds]
     logits = [scale * each.logits for scale, each in zip(scales, rounds, strict=True)]
     losses = np.array([balanced_loss(each, labels) for each in logits])
@@ -77,7 +85,7 @@ def fit_head_alone(
     return Fitted([each.epoch for each in rounds], kept, logits[kept])
 
 
-def head_rounds(
+def _rounds(
     head: nn.Linear, seen: Tensor, held: Tensor, training: TileSet, validation: TileSet, recipe: Recipe
 ) -> Iterator[Round]:
     """Under ever less of a penalty, until validation worsens. `seen` has one or more rounds of the training tiles."""
@@ -93,12 +101,6 @@ def head_rounds(
         last = epoch.validation_loss
 
 
-def standardisation(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Each feature's centre and gain. A nearly dead channel is not blown up."""
-    spread = features.std(dim=0)
-    return features.mean(dim=0), 1 / (spread + 0.1 * spread.mean() + 1e-9)
-
-
 def _features(
     network: TileNetwork, parts: list[tuple[TileSet, int]], recipe: Recipe, progress: Progress
 ) -> tuple[Tensor, ...]:
@@ -111,8 +113,10 @@ def _features(
             yield augmented(recompressed(example.rgb, rng), recipe.stain_jitter, rng) if views else example.rgb
             progress(done, sum(counts))
 
+    network.center, network.gain = torch.zeros_like(network.center), torch.ones_like(network.gain)
     features = torch.from_numpy(outputs(network, images()).features).to(network.center.device)
-    network.center, network.gain = standardisation(features[: counts[0]])
+    network.center, spread = features[: counts[0]].mean(dim=0), features[: counts[0]].std(dim=0)
+    network.gain = 1 / (spread + 0.1 * spread.mean() + 1e-9)  # a nearly dead channel is not blown up
     return ((features - network.center) * network.gain).split(counts)
 
 
